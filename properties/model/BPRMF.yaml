@@ -1,0 +1,7 @@
+# Chosen on the validation rows of ml-100k and ml-1m.
+embedding_size: 64
+init_std: 0.01
+reg_weight: 0.005
+pair_loss: bpr
+learning_rate: 0.005
+train_batch_size: 8192

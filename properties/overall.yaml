@@ -1,0 +1,67 @@
+# Defaults for every model. `--help` says what each key does; properties/model/ overrides them.
+
+# Run
+output_dir: ~
+checkpoint_dir: saved
+seed: 2020
+reproducibility: True
+use_gpu: True
+gpu_id: 0
+show_progress: True
+state: INFO
+
+# Data
+data_path: dataset
+download_url: ~
+download_timeout: 30
+benchmark_filename: ~
+USER_ID_FIELD: user_id
+ITEM_ID_FIELD: item_id
+RATING_FIELD: rating
+TIME_FIELD: timestamp
+LABEL_FIELD: label
+NEG_PREFIX: neg_
+load_col: {}            # inter: the user, item, rating and time columns
+unload_col: ~
+unused_col: ~
+encoding: utf-8
+field_separator: "\t"
+seq_separator: " "
+seq_len: ~
+additional_feat_suffix: ~
+rm_dup_inter: ~         # the latest row of a pair counts, and the rows keep their order
+val_interval: ~
+filter_inter_by_user_or_item: True
+user_inter_num_interval: ~
+item_inter_num_interval: ~
+alias_of_user_id: ~
+alias_of_item_id: ~
+preload_weight: ~
+normalize_field: ~
+normalize_all: ~
+
+# Training
+epochs: 300
+train_batch_size: 2048
+learner: adam
+learning_rate: 0.001
+weight_decay: 0.0
+train_neg_sample_args: {distribution: uniform, sample_num: 1, alpha: 1.0, dynamic: False, candidate_num: 0}
+eval_step: 1
+stopping_step: 10
+clip_grad_norm: ~
+shuffle: True
+require_pow: False
+loss_decimal_place: 4
+
+# Evaluation
+eval_args: {split: {RS: [0.8, 0.1, 0.1]}, order: RO, group_by: user, mode: full}
+metrics: [Recall, MRR, NDCG, MAP, Hit, Precision]
+topk: [10]
+valid_metric: NDCG@10
+valid_metric_bigger: ~  # follows from the metric
+threshold: ~
+calibration: True
+eval_batch_size: 2000000
+metric_decimal_place: 4
+tail_ratio: ~

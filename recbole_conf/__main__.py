@@ -1,0 +1,5 @@
+import sys
+
+from recbole_conf.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Calibrators. They take arrays and know no model."""

@@ -1,0 +1,64 @@
+"""The small network inside a calibrator."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class Network(nn.Module):
+    """A linear map plus `hidden` tanh units, on standardised features. It runs on the CPU.
+
+    Features are clipped to the range seen in fitting, so it never extrapolates.
+    """
+
+    low: Tensor
+    high: Tensor
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        generator = torch.Generator().manual_seed(0)
+        self.inner = nn.Parameter(torch.randn(inputs, hidden, generator=generator) / inputs**0.5)
+        self.inner_bias = nn.Parameter(torch.randn(hidden, generator=generator))
+        self.outer = nn.Parameter(torch.zeros(hidden, outputs))
+        self.linear = nn.Parameter(torch.zeros(inputs, outputs))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        for name in ("low", "high", "centre", "spread"):
+            self.register_buffer(name, torch.zeros(inputs, dtype=torch.float64))
+
+    def forward(self, standardised: Tensor) -> Tensor:
+        hidden = torch.addmm(self.inner_bias, standardised, self.inner).tanh_()
+        return torch.addmm(self.bias, standardised, self.linear) + hidden @ self.outer
+
+    def standardise(self, features: np.ndarray) -> Tensor:
+        clipped = torch.from_numpy(features).double().clamp(self.low, self.high)
+        # asinh keeps a heavy-tailed score from swamping the fit.
+        return ((clipped - self.centre) / self.spread).asinh().float()
+
+    @torch.no_grad()
+    def evaluate(self, features: np.ndarray) -> Tensor:
+        return self(self.standardise(features)).double()
+
+    def fit(self, features: np.ndarray, loss: Callable[[Tensor], Tensor], ridge: float, steps: int) -> None:
+        """Minimise `loss(outputs)`, a sum over the rows, plus a Gaussian prior on the weights."""
+        data = torch.from_numpy(features).double()
+        self.low, self.high, self.centre = data.amin(0), data.amax(0), data.mean(0)
+        spread = data.std(0, correction=0)
+        self.spread = torch.where(spread > 1e-9 * (1 + self.centre.abs()), spread, 1.0)
+        inputs = self.standardise(features)
+        optimiser = torch.optim.LBFGS(
+            self.parameters(), max_iter=steps, history_size=20, line_search_fn="strong_wolfe"
+        )
+
+        def objective() -> Tensor:
+            optimiser.zero_grad()
+            prior = sum(weights.square().sum() for weights in (self.inner, self.outer, self.linear))
+            value = (loss(self(inputs)) + ridge * prior + 1e-2 * self.bias.square().sum()) / len(inputs)
+            value.backward()
+            return value
+
+        with torch.enable_grad():
+            optimiser.step(objective)

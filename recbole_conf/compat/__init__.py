@@ -1,0 +1,33 @@
+"""The only code that works round a fault of RecBole's. `docs/recbole.md` lists them."""
+
+from recbole_conf.config.rules import POSITIVE, Rule, choice, integer
+
+# Stock settings whose range does not follow from their default value.
+STOCK_RULES: dict[str, dict[str, Rule]] = {
+    "CDAE": {
+        "loss_type": choice("BCE", "MSE"),
+        "hid_activation": choice("sigmoid", "relu", "tanh"),
+        "out_activation": choice("sigmoid", "relu"),
+    },
+    "DMF": {"inter_matrix_type": choice("01", "rating")},
+    "EASE": {"reg_weight": POSITIVE},
+    "GCMC": {"accum": choice("stack", "sum")},
+    "LINE": {"order": integer(1, 2)},
+    "NAIS": {"algorithm": choice("prod", "concat")},
+    "NNCF": {"neigh_info_method": choice("random", "knn", "louvain")},
+    "RaCT": {"train_stage": choice("actor_pretrain", "critic_pretrain", "finetune")},
+    "SGL": {"type": choice("ED", "ND", "RW")},
+    "SimpleX": {"aggregator": choice("mean", "user_attention", "self_attention")},
+}
+
+
+def patch_libraries() -> None:
+    """Give numpy and scipy back the two names that RecBole still uses. Nothing that exists is replaced."""
+    import numpy as np
+    from scipy.sparse import dok_matrix
+
+    vars(np).setdefault("float", float)
+    vars(np).setdefault("bool", np.bool_)
+    if not hasattr(dok_matrix, "_update"):
+        # `dict.update(matrix, ...)` would leave the graph empty: scipy keeps the entries in `_dict`.
+        dok_matrix._update = lambda matrix, entries: matrix._dict.update(entries)

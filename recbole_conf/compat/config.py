@@ -1,0 +1,54 @@
+"""RecBole's `Config`, filled from settings that are already checked."""
+
+import copy
+from typing import Any
+
+import torch
+from recbole.config import Config as StockConfig
+
+from recbole_conf.config.resolve import Settings, recbole_defaults
+from recbole_conf.errors import UserError
+
+
+class Config(StockConfig):
+    """What RecBole's datasets, models and trainers read.
+
+    The stock constructor is not called: it reads `sys.argv`, evaluates strings, sets environment
+    variables and fails on numpy 2.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._init_parameters_category()
+        self.model_class: Any = settings.model_class
+        self.keys_read: set[str] = set()
+        self.final_config_dict = recbole_defaults() | settings.values
+        self.final_config_dict |= {
+            "MODEL_TYPE": self.model_class.type,
+            "MODEL_INPUT_TYPE": self.model_class.input_type,
+            "device": _device(settings.values["use_gpu"], settings.values["gpu_id"]),
+            "single_spec": True,
+            "local_rank": 0,
+        }
+
+    def replace(self, **values: Any) -> "Config":
+        """A copy with some values changed."""
+        changed = copy.copy(self)
+        changed.final_config_dict = self.final_config_dict | values
+        return changed
+
+    def __getitem__(self, key: str) -> Any:
+        self.keys_read.add(key)
+        return super().__getitem__(key)
+
+    def __getattr__(self, key: str) -> Any:
+        value = super().__getattr__(key)
+        self.keys_read.add(key)
+        return value
+
+
+def _device(use_gpu: bool, gpu_id: int | None) -> torch.device:
+    if not use_gpu or gpu_id is None or not torch.cuda.is_available():
+        return torch.device("cpu")
+    if gpu_id >= torch.cuda.device_count():
+        raise UserError(f"gpu_id is {gpu_id}, but the GPUs here are 0 to {torch.cuda.device_count() - 1}.")
+    return torch.device("cuda", gpu_id)

@@ -1,0 +1,1 @@
+"""Settings: their rules, their sources and their precedence."""

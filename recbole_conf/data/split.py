@@ -1,0 +1,162 @@
+"""The training, validation and test rows: the same as stock RecBole's, in the same order."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from recbole.data.interaction import Interaction
+
+from recbole_conf.compat.dataset import Dataset
+from recbole_conf.data.pairs import PairSet
+from recbole_conf.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows of one part of the split, by internal id."""
+
+    users: np.ndarray
+    items: np.ndarray
+    ratings: np.ndarray | None
+    times: np.ndarray | None
+    shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @cached_property
+    def pairs(self) -> PairSet:
+        return PairSet(self.users, self.items, self.shape)
+
+    def relevant(self, threshold: float | None) -> PairSet:
+        """The pairs that count as hits."""
+        if threshold is None or self.ratings is None:
+            return self.pairs
+        liked = self.ratings >= threshold
+        return PairSet(self.users[liked], self.items[liked], self.shape)
+
+
+@dataclass(frozen=True)
+class Split:
+    """`dataset` holds the training rows alone; it is all that a model sees."""
+
+    dataset: Dataset
+    train: Part
+    valid: Part
+    test: Part
+    user_ids: np.ndarray
+    item_ids: np.ndarray
+    in_time_order: bool
+
+    def frame(self, part: Part) -> pd.DataFrame:
+        """A part with its original ids."""
+        columns = {
+            "user_id": self.user_ids[part.users],
+            "item_id": self.item_ids[part.items],
+            "rating": part.ratings,
+            "timestamp": part.times,
+        }
+        return pd.DataFrame({name: values for name, values in columns.items() if values is not None})
+
+
+def split_dataset(dataset: Dataset, config: Any) -> Split:
+    columns = dataset.inter_feat.interaction
+    users, items, ratings, times = (
+        columns[field].numpy() if field in columns else None
+        for field in (dataset.uid_field, dataset.iid_field, dataset.rating_field, dataset.time_field)
+    )
+    if config["threshold"] and ratings is None:
+        raise UserError(f"The setting threshold needs ratings, but no column '{dataset.rating_field}' is loaded.")
+    whole = Part(users, items, ratings, times, (dataset.user_num, dataset.item_num))  # type: ignore[arg-type]
+
+    if config["benchmark_filename"]:
+        rows = np.split(np.arange(len(whole)), np.cumsum(dataset.file_size_list)[:-1])
+        if len(rows) == 2:
+            shares = config["eval_args"]["split"].get("RS", [8, 1])[:2]
+            order = _order(whole, len(rows[0]), config)
+            rows = [*_by_user(whole.users, order, _by_ratio(dataset, shares)), rows[1]]
+            logger.info("Took %d validation rows from the training file.", len(rows[1]))
+    else:
+        rows = _divide(dataset, whole, config)
+    if not len(rows[0]):
+        raise UserError("The split leaves no training rows. Raise the first share of eval_args.split.")
+
+    def part(index: np.ndarray) -> Part:
+        users, items = whole.users[index], whole.items[index]
+        ratings, times = (None if values is None else values[index] for values in (whole.ratings, whole.times))
+        return Part(users, items, ratings, times, whole.shape)
+
+    training = Interaction({field: values[torch.from_numpy(rows[0])] for field, values in columns.items()})
+    if ratings is not None:
+        training[dataset.rating_field] = training[dataset.rating_field].float()
+    return Split(
+        dataset.copy(training),
+        part(rows[0]),
+        part(rows[1]),
+        part(rows[2]),
+        dataset.field2id_token[dataset.uid_field],
+        dataset.field2id_token[dataset.iid_field],
+        config["eval_args"]["order"] == "TO" or "TS" in config["eval_args"]["split"],
+    )
+
+
+def _times(whole: Part, config: Any) -> np.ndarray:
+    if whole.times is None:
+        raise UserError(
+            f"A split in time order needs times, but no column '{config['TIME_FIELD']}' is loaded. "
+            "Name it with TIME_FIELD and in load_col, or split at random with --eval_args.order=RO."
+        )
+    if missing := int(np.isnan(whole.times).sum()):
+        raise UserError(f"A split in time order needs a time in every row, but {missing} rows have none.")
+    return whole.times
+
+
+def _order(whole: Part, size: int, config: Any) -> np.ndarray:
+    """The first `size` rows, by time or shuffled as RecBole shuffles them straight after seeding."""
+    if config["eval_args"]["order"] == "TO":
+        return np.argsort(_times(whole, config)[:size], kind="stable")
+    return torch.randperm(size, generator=torch.Generator().manual_seed(config["seed"])).numpy()
+
+
+def _divide(dataset: Dataset, whole: Part, config: Any) -> list[np.ndarray]:
+    order = _order(whole, len(whole), config)
+    ((kind, shares),) = config["eval_args"]["split"].items()
+    if kind == "LS":
+        return _by_user(whole.users, order, lambda size: _leave_one_out(size, shares))
+    if kind == "TS":
+        train, _, test = (share / sum(shares) for share in shares)
+        times = _times(whole, config)
+        order = order[np.argsort(times[order], kind="stable")]
+        late = times[order] > np.percentile(times, 100 * (1 - test))
+        return [*_by_user(whole.users, order[~late], lambda size: [int(size * train / (1 - test))]), order[late]]
+    if config["eval_args"]["group_by"] == "none":
+        return np.split(order, _by_ratio(dataset, shares)(len(order)))
+    return _by_user(whole.users, order, _by_ratio(dataset, shares))
+
+
+def _by_ratio(dataset: Dataset, shares: Sequence[float]) -> Callable[[int], list[int]]:
+    return lambda size: dataset._calcu_split_ids(size, [share / sum(shares) for share in shares])
+
+
+def _leave_one_out(size: int, mode: str) -> list[int]:
+    last = max(size - 1, 1)
+    return {"valid_and_test": [max(size - 2, 1), last], "valid_only": [last, size], "test_only": [last, last]}[mode]
+
+
+def _by_user(users: np.ndarray, order: np.ndarray, cuts: Callable[[int], list[int]]) -> list[np.ndarray]:
+    """Cut each user's rows, taken in `order`, at the positions that `cuts` gives for their number."""
+    groups = pd.factorize(users[order])[0]
+    grouped = np.argsort(groups, kind="stable")
+    groups, sizes = groups[grouped], np.bincount(groups)
+    position = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[groups]
+    distinct, which = np.unique(sizes, return_inverse=True)
+    bounds = np.array([cuts(int(size)) for size in distinct])
+    parts = (position[:, None] >= bounds[which[groups]]).sum(axis=1)
+    return [order[grouped[parts == number]] for number in range(bounds.shape[1] + 1)]

@@ -1,0 +1,1 @@
+"""Metrics, and the passes over a model's scores that feed them."""

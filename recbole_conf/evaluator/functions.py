@@ -1,0 +1,63 @@
+"""Confidence metrics as functions of arrays. A metric that the data leave undefined is None."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+
+def reliability(
+    confidence: np.ndarray, outcome: np.ndarray, bins: int = 15
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean confidence, the rate of the outcome and the count, in bins of equal count.
+
+    Rows of equal confidence share their mean outcome, so that their order does not matter.
+    """
+    values, group, counts = np.unique(confidence, return_inverse=True, return_counts=True)
+    rates = np.bincount(group, outcome) / counts
+    bins = min(bins, len(confidence))
+    sizes = len(confidence) // bins + (np.arange(bins) < len(confidence) % bins)
+    starts = np.cumsum(sizes) - sizes
+    stated, observed = (np.add.reduceat(np.repeat(v, counts), starts) / sizes for v in (values, rates))
+    return stated, observed, sizes
+
+
+def ece(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
+    """Expected calibration error: the mean gap between confidence and outcome over 15 bins."""
+    if not len(confidence):
+        return None
+    stated, observed, sizes = reliability(confidence, outcome)
+    return float(np.average(np.abs(stated - observed), weights=sizes))
+
+
+def brier_skill(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
+    """1 - Brier score / the Brier score of always stating the outcome's rate."""
+    if _constant(outcome):
+        return None
+    return float(1 - np.mean((confidence - outcome) ** 2) / np.var(outcome))
+
+
+def conf_auc(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
+    """The chance that a hit has a higher confidence than a miss; ties count half."""
+    if _constant(outcome):
+        return None
+    hits = int(outcome.sum())
+    return float((rankdata(confidence)[outcome > 0].mean() - (hits + 1) / 2) / (len(outcome) - hits))
+
+
+def pearson(first: np.ndarray, second: np.ndarray) -> float | None:
+    if _constant(first) or _constant(second):
+        return None
+    # Rescaled, since the variance of confidences such as 1e-200 would underflow.
+    return float(np.corrcoef(first / np.abs(first).max(), second / np.abs(second).max())[0, 1])
+
+
+def spearman(first: np.ndarray, second: np.ndarray) -> float | None:
+    return pearson(rankdata(first), rankdata(second))
+
+
+def bpr_error(score: np.ndarray, rival_score: np.ndarray) -> np.ndarray:
+    """softplus(s- - s+)."""
+    return np.logaddexp(0, rival_score.astype(float) - score)
+
+
+def _constant(values: np.ndarray) -> bool:
+    return not len(values) or bool((values == values[0]).all())

@@ -1,0 +1,1 @@
+"""Backbones, heads, and the named recommenders that join one of each."""

@@ -1,0 +1,104 @@
+"""Heads that learn from pairs of items, and the recommender that trains them."""
+
+from typing import Any, ClassVar
+
+import torch
+from recbole.utils import InputType
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from recbole_conf.config.rules import WEIGHT, Rule, choice
+from recbole_conf.data.batches import PREFERENCE
+from recbole_conf.model.base import Head, Recommender
+from recbole_conf.model.precision import Precision
+
+
+class LogisticHead(Head):
+    """P(item beats rival) = sigmoid(s+ - s-) (Rendle et al. 2009)."""
+
+    settings: ClassVar[dict[str, Rule]] = {"pair_loss": choice("bpr", "ranknet")}
+
+    def margin(self, users: Tensor, items: Tensor, rivals: Tensor, difference: Tensor) -> Tensor:
+        return difference
+
+    def log_cdf(self, margin: Tensor) -> Tensor:
+        return logsigmoid(margin)
+
+    def penalty(self, users: Tensor, items: Tensor) -> Tensor | float:
+        return 0.0
+
+    def sigma(self, users: Tensor, items: Tensor) -> Tensor | None:
+        return None
+
+    def raw_confidence(self, users: Tensor, items: Tensor, scores: Tensor) -> Tensor:
+        return scores.double().sigmoid()
+
+
+class GaussianHead(LogisticHead):
+    """The score is Normal(mu, sigma^2), so P(item beats rival) = Phi((mu+ - mu-) / sqrt(var+ + var-)).
+
+    Pires 2026, equations 6.5 to 6.13. The raw confidence is Phi(mu / sigma).
+    """
+
+    settings = LogisticHead.settings | {"precision_reg_weight": WEIGHT}
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.precision = Precision(dataset.user_num, dataset.item_num, config["precision_reg_weight"])
+
+    def margin(self, users: Tensor, items: Tensor, rivals: Tensor, difference: Tensor) -> Tensor:
+        variance = self.precision.variance(users, items) + self.precision.variance(users, rivals)
+        return difference * variance.rsqrt()
+
+    def log_cdf(self, margin: Tensor) -> Tensor:
+        return torch.special.log_ndtr(margin)
+
+    def penalty(self, users: Tensor, items: Tensor) -> Tensor:
+        # With alpha free, the model could escape its L2 penalty by shrinking scores and sigma together.
+        scale = self.precision.reg_weight * self.precision.log_alpha.square()
+        return self.precision.penalty(users, items) + scale
+
+    def sigma(self, users: Tensor, items: Tensor) -> Tensor:
+        return self.precision.variance(users, items).sqrt()
+
+    def raw_confidence(self, users: Tensor, items: Tensor, scores: Tensor) -> Tensor:
+        return torch.special.ndtr(scores.double() / self.sigma(users, items))
+
+
+class PairwiseRecommender(Recommender):
+    """Minimises -log P(item beats rival), where the rival is an item that the user lacks (equation 6.12).
+
+    With `pair_loss: ranknet` the rival is another item that the user rated, and the loss is the
+    cross-entropy between that probability and the order of the two ratings (equation 6.14).
+    """
+
+    input_type = InputType.PAIRWISE
+    head_class: ClassVar[type[Head]] = LogisticHead
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.trains_on_rated_pairs = config["pair_loss"] == "ranknet"
+
+    def calculate_loss(self, interaction: Any) -> Tensor:
+        users, items, rivals = (interaction[field] for field in (self.USER_ID, self.ITEM_ID, self.NEG_ITEM_ID))
+        user_table, item_table = self.tables()
+        vectors = user_table.index_select(0, users)
+        own, rival = (self.backbone.score(vectors, item_table.index_select(0, ids)) for ids in (items, rivals))
+        margin = self.head.margin(users, items, rivals, own - rival)
+        loss = -self.head.log_cdf(margin)
+        if self.trains_on_rated_pairs:
+            loss = torch.lerp(-self.head.log_cdf(-margin), loss, interaction[PREFERENCE])
+        both = torch.cat([items, rivals])
+        return loss.mean() + self.backbone.penalty(users, both) + self.head.penalty(users, both)
+
+    def predict(self, interaction: Any) -> Tensor:
+        return self.backbone_score(interaction[self.USER_ID], interaction[self.ITEM_ID])
+
+    def full_sort_predict(self, interaction: Any) -> Tensor:
+        return self.backbone_score_all(interaction[self.USER_ID]).view(-1)
+
+    def score_sigma(self, users: Tensor, items: Tensor) -> Tensor | None:
+        return self.head.sigma(users, items)
+
+    def raw_confidence(self, users: Tensor, items: Tensor, scores: Tensor) -> Tensor:
+        return self.head.raw_confidence(users, items, scores)

@@ -1,0 +1,114 @@
+"""From a model's name to its class, its default settings and their rules."""
+
+import importlib
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from typing import Any, Literal
+
+from recbole_conf import compat
+from recbole_conf.config.files import PROPERTIES, read_defaults, recbole_folder
+from recbole_conf.config.rules import Rule, like
+from recbole_conf.errors import UserError, suggest
+
+OURS = {
+    "UAMF": "matrix factorisation with a Gaussian score, by Gaussian BPR",
+    "BPRMF": "the same without a variance, by logistic BPR",
+}
+_STOCK_GENERAL = (
+    "ADMMSLIM AsymKNN BPR CDAE ConvNCF DGCF DiffRec DMF EASE ENMF FISM GCMC ItemKNN LDiffRec LightGCN LINE "
+    "MacridVAE MultiDAE MultiVAE NAIS NCEPLRec NCL NeuMF NGCF NNCF Pop RaCT Random RecVAE SGL SimpleX "
+    "SLIMElastic SpectralCF"
+)
+# Model -> (the module that it imports, the package that provides it).
+_NEEDS = {"NCL": ("faiss", "faiss-cpu")}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model that can be run. Nothing is imported until `load` or `rules` is called."""
+
+    name: str
+    origin: Literal["ours", "stock", "user"]
+    source: str | type
+
+    @property
+    def missing_package(self) -> str | None:
+        if self.origin != "stock" or self.name not in _NEEDS:
+            return None
+        module, package = _NEEDS[self.name]
+        return None if find_spec(module) else package
+
+    def load(self) -> type:
+        compat.patch_libraries()
+        if isinstance(self.source, type):
+            return self.source
+        if self.missing_package:
+            raise UserError(f"{self.name} needs another package: pip install {self.missing_package}")
+        if self.origin == "stock":
+            from recbole_conf.compat.models import MENDED
+
+            if self.name in MENDED:
+                return MENDED[self.name]
+        return getattr(importlib.import_module(self.source), self.name)
+
+    def defaults(self) -> dict[str, Any]:
+        """RecBole's property file, then ours. A user's class inherits those of the models that it extends."""
+        if isinstance(self.source, type):
+            values: dict[str, Any] = {}
+            for base in reversed(self.source.__mro__):
+                if base.__name__ in entries() and base.__module__.startswith("recbole"):
+                    values |= entries()[base.__name__].defaults()
+                values |= vars(base).get("default_settings", {})
+            return values
+        stock = read_defaults(recbole_folder() / "properties/model", self.name)
+        return (stock if self.origin == "stock" else {}) | read_defaults(PROPERTIES / "model", self.name)
+
+    def rules(self) -> dict[str, Rule]:
+        inferred = {key: like(key, value) for key, value in self.defaults().items()}
+        if self.origin == "stock":
+            return inferred | compat.STOCK_RULES.get(self.name, {})
+        declared = getattr(self.load(), "setting_rules", dict)
+        return inferred | declared()
+
+
+@cache
+def entries() -> dict[str, Entry]:
+    """Every model by name: ours, then those of the installed RecBole."""
+    found = {name: Entry(name, "ours", "recbole_conf.model.named") for name in OURS}
+    for name in _STOCK_GENERAL.split():
+        if (recbole_folder() / f"model/general_recommender/{name.lower()}.py").is_file():
+            found[name] = Entry(name, "stock", f"recbole.model.general_recommender.{name.lower()}")
+    return found
+
+
+@cache
+def all_model_keys() -> frozenset[str]:
+    return frozenset(key for entry in entries().values() for key in entry.defaults())
+
+
+def find(model: object) -> Entry:
+    """The entry for a name, whatever its case and hyphens, or for a user's own class."""
+    if isinstance(model, type):
+        compat.patch_libraries()
+        from recbole.model.abstract_recommender import GeneralRecommender
+
+        if not issubclass(model, GeneralRecommender) or not hasattr(model, "input_type"):
+            raise UserError(f"{model.__name__} must extend RecBole's GeneralRecommender and set input_type.")
+        return Entry(model.__name__, "user", model)
+
+    folded = re.sub(r"[-_\s]", "", str(model)).lower()
+    for name, entry in entries().items():
+        if name.lower() == folded:
+            return entry
+    for path in recbole_folder().glob("model/*_recommender/[a-z]*.py"):
+        if path.stem.replace("_", "") == folded:
+            kind = path.parent.name.removesuffix("_recommender").replace("_", "-")
+            raise UserError(
+                f"{model} is one of RecBole's {kind} models, which are not supported. "
+                "`recbole-conf models` lists those that are."
+            )
+    raise UserError(
+        f"There is no model '{model}'.{suggest(folded, entries())} `recbole-conf models` lists them all."
+    )

@@ -1,0 +1,127 @@
+"""Gradient descent with early stopping."""
+
+import copy
+import logging
+import math
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from recbole.trainer import Trainer as StockTrainer
+from recbole.utils import ModelType, early_stopping
+from tqdm import tqdm
+
+from recbole_conf.errors import UserError
+from recbole_conf.evaluator.names import is_better_when_bigger
+from recbole_conf.model.base import Recommender
+
+logger = logging.getLogger(__name__)
+
+Validator = Callable[[], float | None]
+Loss = Callable[[Any], Any]
+
+
+class Trainer(StockTrainer):
+    """RecBole's trainer, with its optimisers and its stopping rule, that keeps the best weights in memory.
+
+    The stock constructor is not called, because it makes folders in the working directory.
+    """
+
+    def __init__(self, config: Any, model: Any) -> None:
+        self.config, self.model, self.device, self.logger = config, model, config["device"], logger
+        self.learner, self.learning_rate = config["learner"], config["learning_rate"]
+        self.weight_decay, self.clip_grad_norm = config["weight_decay"], config["clip_grad_norm"]
+        self.epochs: int = 1 if model.type == ModelType.TRADITIONAL else config["epochs"]
+        self.eval_step: int = min(config["eval_step"], self.epochs) if self.epochs > 1 else 0
+        self.valid_metric = config["valid_metric"].lower()
+        self.valid_metric_bigger = is_better_when_bigger(self.valid_metric)
+        self.best_valid_score = -math.inf if self.valid_metric_bigger else math.inf
+        self.best_epoch, self.cur_step = 0, 0
+        self.history: list[dict[str, float]] = []
+        self._best: tuple[dict[str, Any], dict[str, Any]] | None = None
+        self.optimizer = self._build_optimizer()
+
+    def _build_optimizer(self, **kwargs: Any) -> Any:
+        if self.learner == "adam" and isinstance(self.model, Recommender):
+            # Faster, but it rounds differently, and stock models must keep their stock figures.
+            parameters = kwargs.get("params", self.model.parameters())
+            return torch.optim.Adam(parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True)
+        return super()._build_optimizer(**kwargs)
+
+    def fit(self, train_data: Any, valid_data: Validator | None = None) -> None:
+        """Train, and leave the model with the weights for which `valid_data()` was best."""
+        bar = tqdm(total=self.epochs, desc="Training", unit="epoch", disable=not self._has_bars(), leave=False)
+        with bar:
+            for epoch in range(len(self.history), self.epochs):
+                record = {"epoch": epoch + 1, "loss": self._train_epoch(train_data, epoch)}
+                self.history.append(record)
+                stop = False
+                due = valid_data is not None and self.eval_step and (epoch + 1) % self.eval_step == 0
+                if valid_data is not None and due and (score := valid_data()) is not None:
+                    record["valid"] = score
+                    stop = self._note(score, epoch + 1)
+                self._show(record, bar)
+                if stop:
+                    break
+        if self._best is None:
+            self.best_epoch = len(self.history)
+        else:
+            self.model.load_state_dict(self._best[0])
+            self.model.load_other_parameter(self._best[1])
+            logger.info("Kept the weights of epoch %d of %d.", self.best_epoch, len(self.history))
+
+    def summary(self) -> dict[str, Any]:
+        """What `result.json` records of the training."""
+        return {"epochs": len(self.history), "best_epoch": self.best_epoch, "history": self.history}
+
+    def _train_epoch(self, train_data: Iterable[Any], epoch_idx: int, loss_func: Loss | None = None) -> float:
+        """One pass over the batches. Returns their mean loss."""
+        self.model.train()
+        loss_func = loss_func or self.model.calculate_loss
+        values = []
+        for batch in tqdm(train_data, unit="batch", disable=not self._has_bars(), leave=False, delay=2):
+            self.optimizer.zero_grad()
+            losses = loss_func(batch)
+            loss: Any = sum(losses) if isinstance(losses, tuple) else losses
+            values.append(loss.item())
+            if not math.isfinite(values[-1]):
+                raise UserError(
+                    f"The training loss became {values[-1]} in epoch {epoch_idx + 1}. Lower learning_rate "
+                    f"(now {self.learning_rate:g}), or set clip_grad_norm."
+                )
+            loss.backward()
+            if self.clip_grad_norm:
+                torch.nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
+            self.optimizer.step()
+        return sum(values) / len(values)
+
+    def _note(self, score: float, epoch: int) -> bool:
+        """Keep the weights if `score` is the best so far. Returns whether to stop."""
+        self.best_valid_score, self.cur_step, stop, improved = early_stopping(
+            round(score, self.config["metric_decimal_place"]),
+            self.best_valid_score,
+            self.cur_step,
+            self.config["stopping_step"],
+            self.valid_metric_bigger,
+        )
+        if improved:
+            self.best_epoch = epoch
+            others = self.model.other_parameter().items()
+            self._best = (
+                copy.deepcopy(self.model.state_dict()),
+                {k: v.detach().clone() if torch.is_tensor(v) else copy.deepcopy(v) for k, v in others},
+            )
+        return stop
+
+    def _has_bars(self) -> bool:
+        return self.config["show_progress"] and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+
+    def _show(self, record: dict[str, float], bar: tqdm) -> None:
+        text = f"loss {record['loss']:.{self.config['loss_decimal_place']}f}"
+        if "valid" in record:
+            text += f", valid {self.valid_metric} {record['valid']:.{self.config['metric_decimal_place']}f}"
+        bar.set_postfix_str(text, refresh=False)
+        bar.update()
+        if self.config["show_progress"] and bar.disable and self.model.type != ModelType.TRADITIONAL:
+            logger.info("Epoch %d/%d: %s", record["epoch"], self.epochs, text)

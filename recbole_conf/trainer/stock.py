@@ -1,0 +1,59 @@
+"""Training schedules of the stock models that have their own."""
+
+from typing import Any
+
+from recbole_conf.trainer.gradient import Loss, Trainer, Validator
+
+
+class RecVAETrainer(Trainer):
+    """Alternates between the encoder and the decoder."""
+
+    def __init__(self, config: Any, model: Any) -> None:
+        super().__init__(config, model)
+        self.optimizer_encoder = self._build_optimizer(params=model.encoder.parameters())
+        self.optimizer_decoder = self._build_optimizer(params=model.decoder.parameters())
+
+    def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:
+        self.optimizer = self.optimizer_encoder
+        for _ in range(self.config["n_enc_epochs"]):
+            super()._train_epoch(train_data, epoch_idx, lambda batch: self.model.calculate_loss(batch, True))
+        self.model.update_prior()
+        self.optimizer = self.optimizer_decoder
+        for _ in range(self.config["n_dec_epochs"]):
+            loss = super()._train_epoch(train_data, epoch_idx, lambda b: self.model.calculate_loss(b, False))
+        return loss
+
+
+class NCLTrainer(Trainer):
+    """Clusters the embeddings every `m_step` epochs, and adds the cluster loss after a warm-up."""
+
+    def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:
+        if epoch_idx % self.config["m_step"] == 0:
+            self.model.e_step()
+        terms = -1 if epoch_idx < self.config["warm_up_step"] else None
+        return super()._train_epoch(train_data, epoch_idx, lambda b: self.model.calculate_loss(b)[:terms])
+
+
+class RaCTTrainer(Trainer):
+    """Runs the stages up to `train_stage` in one go; the stock trainer passes pickles between runs."""
+
+    def fit(self, train_data: Any, valid_data: Validator | None = None) -> None:
+        for stage in ("actor_pretrain", "critic_pretrain", "finetune"):
+            self.model.train_stage = stage
+            self.model.requires_grad_(stage != "critic_pretrain")
+            self.model.critic_net.requires_grad_(stage == "critic_pretrain")
+            self.optimizer = self._build_optimizer()
+            if stage == self.config["train_stage"]:
+                break
+            for epoch in range(self.config["pretrain_epochs"]):
+                self._train_epoch(train_data, epoch)
+        super().fit(train_data, valid_data)
+
+
+_TRAINERS = {"RecVAE": RecVAETrainer, "NCL": NCLTrainer, "RaCT": RaCTTrainer}
+
+
+def trainer_for(model: Any) -> type[Trainer]:
+    """The trainer of the model's class, or of the nearest base class that has one."""
+    names = (base.__name__ for base in type(model).__mro__)
+    return getattr(model, "trainer_class", None) or next((_TRAINERS[n] for n in names if n in _TRAINERS), Trainer)
