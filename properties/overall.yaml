@@ -46,6 +46,7 @@ train_batch_size: 2048
 learner: adam
 learning_rate: 0.001
 weight_decay: 0.0
+average_epochs: 0.0
 train_neg_sample_args: {distribution: uniform, sample_num: 1, alpha: 1.0, dynamic: False, candidate_num: 0}
 eval_step: 1
 stopping_step: 10

@@ -65,7 +65,9 @@ def execute(settings: Settings) -> Run:
 def load_split(config: Config) -> Split:
     split = split_dataset(Dataset(config, locate(config)), config)
     counts = (*(size - 1 for size in split.train.shape), *map(len, (split.train, split.valid, split.test)))
-    logger.info("%s: %d users, %d items; %d training, %d validation and %d test rows.", config["dataset"], *counts)
+    logger.info(
+        "%s: %d users, %d items; %d training, %d validation and %d test rows.", config["dataset"], *counts
+    )
     return split
 
 

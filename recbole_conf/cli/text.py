@@ -58,8 +58,14 @@ def model_list() -> str:
     lines = ["recbole_conf's models", *(f"  {name:<16}{about}" for name, about in registry.OURS.items())]
     lines += ["", "RecBole's models, calibrated in the same way"]
     lines.append(_wrap("  ", ", ".join(entry.name for entry in stock if not entry.missing_package)))
-    lines += [f"  {e.name} needs another package: pip install {e.missing_package}" for e in stock if e.missing_package]
-    return "\n".join([*lines, "", "Letter case and hyphens do not matter. `recbole-conf models NAME` shows settings."])
+    lines += [
+        f"  {e.name} needs another package: pip install {e.missing_package}"
+        for e in stock
+        if e.missing_package
+    ]
+    return "\n".join(
+        [*lines, "", "Letter case and hyphens do not matter. `recbole-conf models NAME` shows settings."]
+    )
 
 
 def model_help(entry: registry.Entry) -> str:
@@ -79,7 +85,9 @@ def result_table(result: Mapping[str, Any], digits: int) -> str:
     width = max(map(len, [*shown, "Confidence, validation rows"])) + 2
 
     def line(label: str, *cells: float | str | None) -> str:
-        texts = ["-" if cell is None else cell if isinstance(cell, str) else f"{cell:.{digits}f}" for cell in cells]
+        texts = [
+            "-" if cell is None else cell if isinstance(cell, str) else f"{cell:.{digits}f}" for cell in cells
+        ]
         return label.ljust(width) + "".join(cell.rjust(max(12, digits + 6)) for cell in texts)
 
     lines = [f"{result['model']} on {result['dataset']}", ""]
@@ -90,4 +98,6 @@ def result_table(result: Mapping[str, Any], digits: int) -> str:
     lines += ["", line(f"Confidence, {phase} rows", "calibrated", "raw", "baseline")]
     for key in dict.fromkeys(key.removeprefix("raw_").removeprefix("baseline_") for key in confidence):
         lines.append(line(f"  {key}", *(shown.get(prefix + key) for prefix in names.PREFIXES)))
-    return "\n".join([*lines, "", "raw: the model's own confidence. baseline: from user activity and rank alone."])
+    return "\n".join(
+        [*lines, "", "raw: the model's own confidence. baseline: from user activity and rank alone."]
+    )

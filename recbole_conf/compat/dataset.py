@@ -158,7 +158,9 @@ class Dataset(StockDataset):
                 elif self.field2type[field] == FeatureType.FLOAT:
                     feat[field] = feat[field].fillna(feat[field].mean())
                 else:
-                    feat[field] = feat[field].map(lambda v: v if isinstance(v, np.ndarray) else np.zeros(0, int))
+                    feat[field] = feat[field].map(
+                        lambda v: v if isinstance(v, np.ndarray) else np.zeros(0, int)
+                    )
 
     def _set_label_by_threshold(self) -> None:
         """Nothing to do: `threshold` decides what counts as a hit, and the ratings stay."""

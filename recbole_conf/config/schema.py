@@ -59,7 +59,9 @@ def _gpu(key: str, value: Any) -> int | None:
 
 
 _NAMES = optional(list_of(TEXT, least=0))
-_COLUMNS = optional(mapping_of(Rule("a list of columns, or '*'", lambda k, v: v if v == "*" else _NAMES(k, v))))
+_COLUMNS = optional(
+    mapping_of(Rule("a list of columns, or '*'", lambda k, v: v if v == "*" else _NAMES(k, v)))
+)
 
 # Group -> key -> (rule, what it does). A key with no description is RecBole's and rarely needed.
 GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
@@ -109,6 +111,7 @@ GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
         "learner": (choice("adam", "adamw", "sgd", "adagrad", "rmsprop"), "the optimiser"),
         "learning_rate": (POSITIVE, "its step size"),
         "weight_decay": (WEIGHT, "its weight decay"),
+        "average_epochs": (WEIGHT, "use the weights' running average over this many epochs; 0 for none"),
         "train_neg_sample_args": (
             optional(
                 record(

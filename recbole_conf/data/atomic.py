@@ -55,7 +55,9 @@ def read_atomic(
     for position, (name, (_, kind)) in enumerate(zip(names, header, strict=True)):
         if name in ids or (name not in unwanted and (wanted is None or name in wanted)):
             types[name] = "token" if name in ids else "float" if name in optional else kind
-            columns[name] = _convert(cells[position], types[name], seq_separator, f"{path}, line {{}}: {name}")
+            columns[name] = _convert(
+                cells[position], types[name], seq_separator, f"{path}, line {{}}: {name}"
+            )
     frame = pd.DataFrame(columns)
 
     if ids and (lacking := frame[list(ids)].isna().any(axis=1)).any():
@@ -122,7 +124,9 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[tuple[str
                 )
             header.append((name.strip(), kind.lower() or "token"))
         return number, separator, header
-    raise UserError(f"{path} is not an atomic file: it has no header such as user_id:token<TAB>item_id:token.")
+    raise UserError(
+        f"{path} is not an atomic file: it has no header such as user_id:token<TAB>item_id:token."
+    )
 
 
 def _convert(cells: pd.Series, kind: str, seq_separator: str, place: str) -> pd.Series:

@@ -98,7 +98,9 @@ class NegativeBatches(Batches):
             if self.cumulative is None:
                 items[pending] = np.random.randint(1, self.seen.shape[1], len(pending))
             else:
-                items[pending] = np.searchsorted(self.cumulative[:-1], np.random.random(len(pending)), "right")
+                items[pending] = np.searchsorted(
+                    self.cumulative[:-1], np.random.random(len(pending)), "right"
+                )
             pending = pending[self.seen.contains(users[pending], items[pending])]
         return torch.from_numpy(items)
 
@@ -107,7 +109,9 @@ class NegativeBatches(Batches):
         """Of `candidate_num` negatives for each user, the one that the model scores highest."""
         count = self.args["candidate_num"]
         items = self._draw(users, count)
-        pairs = self.split.dataset.join(Interaction({self.user_field: users.repeat(count), self.item_field: items}))
+        pairs = self.split.dataset.join(
+            Interaction({self.user_field: users.repeat(count), self.item_field: items})
+        )
         self.model.eval()
         best = self.model.predict(pairs.to(self.config["device"])).view(count, -1).argmax(dim=0).cpu()
         self.model.train()
@@ -150,12 +154,17 @@ _BY_USER = {"CDAE", "DiffRec", "ENMF", "LDiffRec", "MacridVAE", "MultiDAE", "Mul
 
 def training_batches(config: Any, split: Split, model: Any) -> Batches:
     """The kind of batches that `model` trains on."""
-    if any(base.__name__ in _BY_USER for base in type(model).__mro__) or model.input_type == InputType.LISTWISE:
+    if (
+        any(base.__name__ in _BY_USER for base in type(model).__mro__)
+        or model.input_type == InputType.LISTWISE
+    ):
         return UserBatches(config, split)
     if getattr(model, "trains_on_rated_pairs", False):
         return RatedPairBatches(config, split)
     if config["train_neg_sample_args"]:
         return NegativeBatches(config, split, model)
     if model.input_type == InputType.PAIRWISE:
-        raise UserError(f"{config['model']} trains on negative items, so train_neg_sample_args cannot be none.")
+        raise UserError(
+            f"{config['model']} trains on negative items, so train_neg_sample_args cannot be none."
+        )
     return Batches(config, split)

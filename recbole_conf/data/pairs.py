@@ -53,7 +53,9 @@ class PairSet:
         found[found] = self.keys.take(np.searchsorted(self.keys, maybe), mode="clip") == maybe
         return found
 
-    def unseen_at(self, users: np.ndarray, offsets: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    def unseen_at(
+        self, users: np.ndarray, offsets: np.ndarray, weights: np.ndarray | None = None
+    ) -> np.ndarray:
         """Lay the items that a user lacks end to end, each as long as its whole-number weight (1 by
         default), and return the item at each offset. Uniform offsets thus sample without rejection."""
         if weights is None:

@@ -73,7 +73,9 @@ def split_dataset(dataset: Dataset, config: Any) -> Split:
         for field in (dataset.uid_field, dataset.iid_field, dataset.rating_field, dataset.time_field)
     )
     if config["threshold"] and ratings is None:
-        raise UserError(f"The setting threshold needs ratings, but no column '{dataset.rating_field}' is loaded.")
+        raise UserError(
+            f"The setting threshold needs ratings, but no column '{dataset.rating_field}' is loaded."
+        )
     whole = Part(users, items, ratings, times, (dataset.user_num, dataset.item_num))  # type: ignore[arg-type]
 
     if config["benchmark_filename"]:
@@ -90,7 +92,9 @@ def split_dataset(dataset: Dataset, config: Any) -> Split:
 
     def part(index: np.ndarray) -> Part:
         users, items = whole.users[index], whole.items[index]
-        ratings, times = (None if values is None else values[index] for values in (whole.ratings, whole.times))
+        ratings, times = (
+            None if values is None else values[index] for values in (whole.ratings, whole.times)
+        )
         return Part(users, items, ratings, times, whole.shape)
 
     training = Interaction({field: values[torch.from_numpy(rows[0])] for field, values in columns.items()})
@@ -135,7 +139,10 @@ def _divide(dataset: Dataset, whole: Part, config: Any) -> list[np.ndarray]:
         times = _times(whole, config)
         order = order[np.argsort(times[order], kind="stable")]
         late = times[order] > np.percentile(times, 100 * (1 - test))
-        return [*_by_user(whole.users, order[~late], lambda size: [int(size * train / (1 - test))]), order[late]]
+        return [
+            *_by_user(whole.users, order[~late], lambda size: [int(size * train / (1 - test))]),
+            order[late],
+        ]
     if config["eval_args"]["group_by"] == "none":
         return np.split(order, _by_ratio(dataset, shares)(len(order)))
     return _by_user(whole.users, order, _by_ratio(dataset, shares))
@@ -147,7 +154,11 @@ def _by_ratio(dataset: Dataset, shares: Sequence[float]) -> Callable[[int], list
 
 def _leave_one_out(size: int, mode: str) -> list[int]:
     last = max(size - 1, 1)
-    return {"valid_and_test": [max(size - 2, 1), last], "valid_only": [last, size], "test_only": [last, last]}[mode]
+    return {
+        "valid_and_test": [max(size - 2, 1), last],
+        "valid_only": [last, size],
+        "test_only": [last, last],
+    }[mode]
 
 
 def _by_user(users: np.ndarray, order: np.ndarray, cuts: Callable[[int], list[int]]) -> list[np.ndarray]:

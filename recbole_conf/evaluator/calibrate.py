@@ -32,7 +32,9 @@ def held_out_ratio(split: Split) -> float:
     return float(test[test > 0].mean() / valid[valid > 0].mean()) if test.any() else 1.0
 
 
-def _sample(scorer: Scorer, task: Task, users: np.ndarray, generator: np.random.Generator) -> dict[str, np.ndarray]:
+def _sample(
+    scorer: Scorer, task: Task, users: np.ndarray, generator: np.random.Generator
+) -> dict[str, np.ndarray]:
     """Every validation item of these users, and one other item from each band of ranks.
 
     Bands are one rank wide at the top and widen with depth. A hit weighs 1 / its band's width, so the

@@ -60,7 +60,9 @@ class Evaluation:
         self.calibrators = fit_hit_calibrators(self._scorer(), self.valid)
         fitted, hits = self.calibrators[""], len(self.valid.relevant)
         if fitted.kind != "network":
-            logger.info("With only %d validation rows, the simpler '%s' calibrator is used.", hits, fitted.kind)
+            logger.info(
+                "With only %d validation rows, the simpler '%s' calibrator is used.", hits, fitted.kind
+            )
         return {"kind": fitted.kind, "features": fitted.names, "rows": hits, "held_out_ratio": fitted.ratio}
 
     def outcome(self, phase: Phase) -> Outcome:
@@ -70,7 +72,9 @@ class Evaluation:
         asked = [name.lower() for name in (*self.config["metrics"], self.valid_key.partition("@")[0])]
         metrics = dict.fromkeys([*asked, *names.CONFIDENCE])
         ranking = rank(self._scorer(), task, max(self.config["topk"]), self.calibrators, "gauc" in metrics)
-        return Outcome(ranking_metrics(ranking, task, self.config, metrics), {"topk": self._table(ranking.lists)})
+        return Outcome(
+            ranking_metrics(ranking, task, self.config, metrics), {"topk": self._table(ranking.lists)}
+        )
 
     def _scorer(self) -> Scorer:
         return Scorer(self.model, self.split, self.config)

@@ -51,7 +51,9 @@ class Profile:
         count = scorer.tensor(np.maximum(self.train.unseen_counts[users], 1))
         mean = gaps.sum(dim=1).double() / count
         variance = torch.linalg.vector_norm(gaps, dim=1).double().square() / count - mean.square()
-        moments = torch.stack([top[:, 0].double(), mean, variance.clamp(min=1e-24).sqrt(), log_total.double()])
+        moments = torch.stack(
+            [top[:, 0].double(), mean, variance.clamp(min=1e-24).sqrt(), log_total.double()]
+        )
         self.top, self.mean, self.std, self.log_total = moments.cpu().numpy()
 
     def features(self, rows: np.ndarray, items: np.ndarray, scores: np.ndarray) -> dict[str, np.ndarray]:

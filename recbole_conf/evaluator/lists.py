@@ -32,10 +32,16 @@ class Ranking:
 
 
 def rank(
-    scorer: Scorer, task: Task, k: int, calibrators: Mapping[str, HitCalibrator] | None, all_ranks: bool = False
+    scorer: Scorer,
+    task: Task,
+    k: int,
+    calibrators: Mapping[str, HitCalibrator] | None,
+    all_ranks: bool = False,
 ) -> Ranking:
     """Rank the task's candidates. With `calibrators` None, no confidence is computed, not even the raw one."""
-    blocks = [_Block(scorer, task, users, calibrators).rank(k, all_ranks) for users in scorer.blocks(task.users)]
+    blocks = [
+        _Block(scorer, task, users, calibrators).rank(k, all_ranks) for users in scorer.blocks(task.users)
+    ]
     return Ranking(*(concatenate(list(parts)) for parts in zip(*blocks, strict=True)))
 
 
@@ -104,6 +110,8 @@ class _Block:
         if self.calibrators and self.profile:
             features = self.profile.features(rows, items, scores)
             for prefix, fitted in self.calibrators.items():
-                probability = fitted.test_probability if self.task.phase == "test" else fitted.valid_probability
+                probability = (
+                    fitted.test_probability if self.task.phase == "test" else fitted.valid_probability
+                )
                 columns[f"{prefix}confidence"] = probability(features, inclusion)
         return columns

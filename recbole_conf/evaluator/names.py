@@ -51,4 +51,6 @@ def check_metrics(values: dict[str, Any]) -> None:
     if needs_calibrator(key) and not values["calibration"]:
         raise UserError(f"valid_metric {key} needs calibration=True; raw_{key} does not.")
     if name.startswith("baseline_"):
-        raise UserError(f"valid_metric {key} measures a baseline. Did you mean '{key.removeprefix('baseline_')}'?")
+        raise UserError(
+            f"valid_metric {key} measures a baseline. Did you mean '{key.removeprefix('baseline_')}'?"
+        )

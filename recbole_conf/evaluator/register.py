@@ -61,7 +61,9 @@ def register_metrics() -> None:
         else:
             base, need = ConfidenceMetric, [f"row.{prefix}confidence", "row.error"]  # type: ignore[assignment]
         smaller = not names.is_better_when_bigger(name)
-        tables.metrics_dict[name] = type(name, (base,), {"name": name, "metric_need": need, "smaller": smaller})
+        tables.metrics_dict[name] = type(
+            name, (base,), {"name": name, "metric_need": need, "smaller": smaller}
+        )
         tables.metric_information[name] = need
         tables.metric_types[name] = base.metric_type
         if smaller:

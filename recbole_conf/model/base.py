@@ -18,7 +18,11 @@ class Backbone(nn.Module):
     dot product.
     """
 
-    settings: ClassVar[dict[str, Rule]] = {"embedding_size": integer(1), "reg_weight": WEIGHT, "init_std": WEIGHT}
+    settings: ClassVar[dict[str, Rule]] = {
+        "embedding_size": integer(1),
+        "reg_weight": WEIGHT,
+        "init_std": WEIGHT,
+    }
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__()
@@ -49,7 +53,9 @@ def batch_norm2(table: Tensor, ids: Tensor) -> Tensor:
     """The sum of the squares of the rows `ids`, each as often as it occurs."""
     if len(ids) < len(table):
         return table.index_select(0, ids).square().sum()
-    return table.square().view(len(table), -1).sum(dim=1) @ torch.bincount(ids, minlength=len(table)).to(table)
+    return table.square().view(len(table), -1).sum(dim=1) @ torch.bincount(ids, minlength=len(table)).to(
+        table
+    )
 
 
 class Head(nn.Module):

@@ -80,10 +80,14 @@ class PairwiseRecommender(Recommender):
         self.trains_on_rated_pairs = config["pair_loss"] == "ranknet"
 
     def calculate_loss(self, interaction: Any) -> Tensor:
-        users, items, rivals = (interaction[field] for field in (self.USER_ID, self.ITEM_ID, self.NEG_ITEM_ID))
+        users, items, rivals = (
+            interaction[field] for field in (self.USER_ID, self.ITEM_ID, self.NEG_ITEM_ID)
+        )
         user_table, item_table = self.tables()
         vectors = user_table.index_select(0, users)
-        own, rival = (self.backbone.score(vectors, item_table.index_select(0, ids)) for ids in (items, rivals))
+        own, rival = (
+            self.backbone.score(vectors, item_table.index_select(0, ids)) for ids in (items, rivals)
+        )
         margin = self.head.margin(users, items, rivals, own - rival)
         loss = -self.head.log_cdf(margin)
         if self.trains_on_rated_pairs:

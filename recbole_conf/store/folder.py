@@ -82,7 +82,9 @@ def write_run(
     repeatable = {key: value for key, value in settings.items() if key != "output_dir"}
     try:
         for name, table in tables.items():
-            write_file(path / f"{name}.tsv", table.to_csv(sep="\t", index=False, lineterminator="\n").encode())
+            write_file(
+                path / f"{name}.tsv", table.to_csv(sep="\t", index=False, lineterminator="\n").encode()
+            )
         write_file(path / "config.yaml", dump_settings(repeatable).encode())
         write_file(path / RESULT, json.dumps(result, indent=1, allow_nan=False).encode() + b"\n")
     except OSError as error:

@@ -4,7 +4,7 @@ import copy
 import logging
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from tqdm import tqdm
 from recbole_conf.errors import UserError
 from recbole_conf.evaluator.names import is_better_when_bigger
 from recbole_conf.model.base import Recommender
+from recbole_conf.trainer.average import WeightAverage
 
 logger = logging.getLogger(__name__)
 
@@ -41,31 +42,38 @@ class Trainer(StockTrainer):
         self.history: list[dict[str, float]] = []
         self._best: tuple[dict[str, Any], dict[str, Any]] | None = None
         self.optimizer = self._build_optimizer()
+        self.average = WeightAverage(model, config["average_epochs"])
 
     def _build_optimizer(self, **kwargs: Any) -> Any:
         if self.learner == "adam" and isinstance(self.model, Recommender):
             # Faster, but it rounds differently, and stock models must keep their stock figures.
             parameters = kwargs.get("params", self.model.parameters())
-            return torch.optim.Adam(parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True)
+            return torch.optim.Adam(
+                parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True
+            )
         return super()._build_optimizer(**kwargs)
 
     def fit(self, train_data: Any, valid_data: Validator | None = None) -> None:
         """Train, and leave the model with the weights for which `valid_data()` was best."""
-        bar = tqdm(total=self.epochs, desc="Training", unit="epoch", disable=not self._has_bars(), leave=False)
+        bar = tqdm(
+            total=self.epochs, desc="Training", unit="epoch", disable=not self._has_bars(), leave=False
+        )
         with bar:
             for epoch in range(len(self.history), self.epochs):
                 record = {"epoch": epoch + 1, "loss": self._train_epoch(train_data, epoch)}
                 self.history.append(record)
                 stop = False
-                due = valid_data is not None and self.eval_step and (epoch + 1) % self.eval_step == 0
-                if valid_data is not None and due and (score := valid_data()) is not None:
-                    record["valid"] = score
-                    stop = self._note(score, epoch + 1)
+                if valid_data is not None and self.eval_step and (epoch + 1) % self.eval_step == 0:
+                    with self.average.applied():
+                        if (score := valid_data()) is not None:
+                            record["valid"] = score
+                            stop = self._note(score, epoch + 1)
                 self._show(record, bar)
                 if stop:
                     break
         if self._best is None:
             self.best_epoch = len(self.history)
+            self.average.swap()
         else:
             self.model.load_state_dict(self._best[0])
             self.model.load_other_parameter(self._best[1])
@@ -75,7 +83,7 @@ class Trainer(StockTrainer):
         """What `result.json` records of the training."""
         return {"epochs": len(self.history), "best_epoch": self.best_epoch, "history": self.history}
 
-    def _train_epoch(self, train_data: Iterable[Any], epoch_idx: int, loss_func: Loss | None = None) -> float:
+    def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:
         """One pass over the batches. Returns their mean loss."""
         self.model.train()
         loss_func = loss_func or self.model.calculate_loss
@@ -94,6 +102,7 @@ class Trainer(StockTrainer):
             if self.clip_grad_norm:
                 torch.nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
             self.optimizer.step()
+            self.average.update(len(train_data))
         return sum(values) / len(values)
 
     def _note(self, score: float, epoch: int) -> bool:

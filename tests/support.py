@@ -1,0 +1,68 @@
+"""Made-up data, and short cuts that several test files share."""
+
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import recbole.config
+
+from recbole_conf.compat.config import Config
+from recbole_conf.config.resolve import resolve
+from recbole_conf.pipeline import load_split
+
+ROOT = Path(__file__).parents[1]
+
+
+def made_up_rows(users=60, items=50, least=10, most=25, seed=0):
+    """Users choose and rate items by three hidden factors. Times are seconds apart."""
+    generator = np.random.default_rng(seed)
+    taste = generator.normal(size=(users, 3)) @ generator.normal(size=(3, items)) + generator.normal(
+        size=items
+    )
+    order = np.argsort(-(taste + generator.gumbel(size=taste.shape)))
+    user, place = np.nonzero(np.arange(items) < generator.integers(least, most + 1, (users, 1)))
+    item = order[user, place]
+    rating = np.clip(np.round(2.6 + 0.5 * taste[user, item] + 0.6 * generator.normal(size=len(user))), 1, 5)
+    frame = pd.DataFrame(
+        {"user_id": [f"u{u}" for u in user], "item_id": [f"i{i}" for i in item], "rating": rating}
+    )
+    return frame.assign(timestamp=1_700_000_000 + 3 * generator.permutation(len(frame)))
+
+
+def write_atomic(frame, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    header = [f"{name}:{'token' if name.endswith('_id') else 'float'}" for name in frame]
+    frame.to_csv(path, sep="\t", index=False, header=header)
+    return path
+
+
+def read_table(run, name):
+    ids = dict.fromkeys(("user_id", "item_id"), str)
+    return pd.read_csv(run.path / f"{name}.tsv", sep="\t", dtype=ids, keep_default_na=False, na_values=[""])
+
+
+def pairs(frame):
+    return list(zip(frame.user_id, frame.item_id, strict=True))
+
+
+def configure(dataset, model="UAMF", **settings):
+    return Config(resolve([], {"model": model, "dataset": dataset} | settings))
+
+
+def split_of(dataset, **settings):
+    return load_split(configure(dataset, **settings))
+
+
+def stock_config(model, path, **settings):
+    """Stock RecBole's settings, with only the patch that it needs to start."""
+    values = {"data_path": str(path.parents[1]), "show_progress": False, "valid_metric": "NDCG@10"} | settings
+    link = path.parents[1] / path.stem
+    if not link.exists():
+        link.symlink_to(path.parent)
+    with (
+        mock.patch("sys.argv", ["test"]),
+        mock.patch.dict("os.environ"),
+        mock.patch.object(recbole.config.Config, "compatibility_settings"),
+    ):
+        return recbole.config.Config(model, path.stem, config_dict=values | {"gpu_id": ""})

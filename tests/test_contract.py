@@ -1,0 +1,107 @@
+"""What every model in the registry must do. A new model is tested by being registered."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from support import configure, made_up_rows, read_table, split_of, write_atomic
+
+import recbole_conf
+from recbole_conf import registry
+from recbole_conf.model.scorer import Scorer
+
+pytestmark = pytest.mark.filterwarnings("ignore")  # stock models warn on current torch
+
+# These pass every check but the one on batches.
+RANDOM_BY_DESIGN = {
+    "Random": "draws new scores at every call",
+    "ADMMSLIM": "adds noise to its scores at every call, to break ties",
+}
+SMALL = {
+    "RaCT": {"metrics_k": 10},
+    "NCL": {"num_clusters": 4},
+    "NCEPLRec": {"rank": 10},
+    "ItemKNN": {"k": 10},
+}
+SMALL |= {"AsymKNN": {"k": 10}, "ConvNCF": {"cnn_channels": [1, 4, 4, 4, 4]}}
+MODELS = [
+    pytest.param(name, marks=pytest.mark.skipif(bool(entry.missing_package), reason="needs another package"))
+    for name, entry in registry.entries().items()
+]
+
+
+@pytest.fixture(scope="module")
+def datasets(tmp_path_factory):
+    """One split, and the same with other test rows: each user's have other items and other ratings."""
+    rows = made_up_rows(users=120, items=40, least=10, most=20)
+    place = rows.sample(frac=1, random_state=0).groupby("user_id").cumcount().sort_index()
+    train, valid, test = rows[place >= 4], rows[place.isin([2, 3])], rows[place < 2]
+    assert set(train.item_id) == set(rows.item_id)
+    generator, other = np.random.default_rng(0), test.assign(rating=test.rating % 5 + 1)
+    for user, had in rows.groupby("user_id").item_id:
+        unseen = sorted(set(rows.item_id) - set(had))
+        other.loc[other.user_id == user, "item_id"] = generator.choice(unseen, 2, replace=False)
+
+    folders = [tmp_path_factory.mktemp("contract") / "made" for _ in range(2)]
+    for folder, held_out in zip(folders, (test, other), strict=True):
+        for name, frame in (("train", train), ("valid", valid), ("test", held_out)):
+            write_atomic(frame, folder / f"made.{name}.inter")
+    return folders
+
+
+def settings_for(name):
+    common = {"epochs": 2, "benchmark_filename": ["train", "valid", "test"], "show_progress": False}
+    return common | SMALL.get(name, {})
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def fitted(request, datasets, tmp_path_factory):
+    def fit(dataset):
+        settings = settings_for(request.param) | {"checkpoint_dir": tmp_path_factory.mktemp("runs")}
+        return recbole_conf.run(request.param, dataset, config_dict=settings)
+
+    return request.param, fit, fit(datasets[0])
+
+
+def test_every_recommendation_has_a_probability(fitted):
+    lists = read_table(fitted[2], "topk")
+    assert len(lists) == 1200
+    assert lists.confidence.between(0, 1, inclusive="neither").all()
+    assert lists.raw_confidence.between(0, 1).all()
+    assert (lists.groupby("user_id").score.diff().dropna() <= 0).all()
+
+
+def test_one_seed_gives_one_result(fitted, datasets):
+    _, fit, first = fitted
+    second = fit(datasets[0])
+    assert second.metrics == first.metrics
+    for table in first.path.glob("*.tsv"):
+        assert (second.path / table.name).read_bytes() == table.read_bytes()
+
+
+def test_the_test_rows_change_no_score_and_no_confidence(fitted, datasets):
+    _, fit, first = fitted
+    changed = fit(datasets[1])
+    before, after = (read_table(done, "topk") for done in (first, changed))
+    assert not before.hit.equals(after.hit)
+    pd.testing.assert_frame_equal(before.drop(columns="hit"), after.drop(columns="hit"), check_exact=True)
+    assert changed.result["valid"] == first.result["valid"]
+
+
+def test_a_score_depends_on_its_pair_alone(fitted, datasets):
+    name, _, done = fitted
+    if name in RANDOM_BY_DESIGN:
+        pytest.skip(f"{name} {RANDOM_BY_DESIGN[name]}")
+    settings = {"model": name} | settings_for(name)
+    scorer = Scorer(done.model, split_of(datasets[0], **settings), configure(datasets[0], **settings))
+    users = np.arange(1, 31)
+    together, order = scorer.rows(users), np.random.default_rng(0).permutation(len(users))
+    close = {"rtol": 1e-4, "atol": 1e-5 * together[:, 1:].abs().max().item()}
+    torch.testing.assert_close(scorer.rows(users[order]), together[order], **close)
+    torch.testing.assert_close(torch.cat([scorer.rows(users[[n]]) for n in range(5)]), together[:5], **close)
+
+    if name in registry.OURS:
+        items = np.random.default_rng(1).integers(1, scorer.n_items, len(users))
+        with torch.no_grad():
+            alone = done.model.predict({"user_id": scorer.tensor(users), "item_id": scorer.tensor(items)})
+        torch.testing.assert_close(alone, together[users - 1, items], **close)

@@ -1,0 +1,127 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from recbole.model.abstract_recommender import GeneralRecommender
+from recbole.model.general_recommender import BPR
+from recbole.utils import InputType
+from support import ROOT, read_table
+
+import recbole_conf
+from recbole_conf import UserError
+from recbole_conf.store import folder
+
+FILES = ["config.yaml", "result.json", "split/test.tsv", "split/train.tsv", "split/valid.tsv", "topk.tsv"]
+
+
+def files(path):
+    return sorted(file.relative_to(path).as_posix() for file in Path(path).rglob("*") if file.is_file())
+
+
+def test_the_script_prints_a_table_and_writes_only_its_folder():
+    flags = ["--model", "ua-mf", "--dataset=example", f"--data_path={ROOT / 'dataset'}", "--epochs", "2"]
+    table = subprocess.check_output([sys.executable, ROOT / "run_recbole_conf.py", *flags], text=True)
+    (path,) = Path("saved").iterdir()
+    assert [entry.name for entry in Path().iterdir()] == ["saved"]
+    assert files(path) == FILES
+    result = json.loads((path / "result.json").read_text())
+    assert (result["model"], result["dataset"], result["format_version"]) == ("UAMF", "example", 1)
+    assert set(result["seconds"]) == {"load", "fit", "calibrate", "evaluate"}
+    assert len(table.splitlines()) < 25
+    for key in ("ndcg@10", "ece@10", "raw_ece@10"):
+        assert f"{result['test'][key]:.4f}" in table
+
+
+@pytest.mark.parametrize("model", ["UAMF", "DMF"])
+def test_config_yaml_repeats_the_run(run, model):
+    first = run(model, seed=5, eval_args={"order": "TO", "mode": "uni4"}, user_inter_num_interval="[12,inf)")
+    second = recbole_conf.run(config_file_list=[first.path / "config.yaml"])
+    assert second.path != first.path and second.metrics == first.metrics
+    assert (second.path / "config.yaml").read_text() == (first.path / "config.yaml").read_text()
+
+
+def test_the_seed_matters(run):
+    assert run(seed=1).metrics != run(seed=2).metrics
+
+
+def test_training_stops_early_and_keeps_the_best_weights(run):
+    done = run(epochs=200, stopping_step=3, learning_rate=0.1)
+    training = done.result["training"]
+    assert training["epochs"] == training["best_epoch"] + 4 < 200
+    assert done.result["valid"]["ndcg@10"] == training["history"][training["best_epoch"] - 1]["valid"]
+
+
+def test_nothing_is_written_over(run):
+    before = (run(output_dir="out").path / "topk.tsv").read_bytes()
+    with pytest.raises(UserError, match="finished run"):
+        run(output_dir="out", seed=1)
+    assert Path("out/topk.tsv").read_bytes() == before
+    with pytest.raises(UserError, match="not a run folder"):
+        run(output_dir="out/split")
+    with folder.claim({"output_dir": "busy"}), pytest.raises(UserError, match="Another run"):
+        run(output_dir="busy")
+
+
+def test_a_full_disk_leaves_no_result_and_the_folder_can_be_used_again(run, monkeypatch):
+    write = folder.write_file
+
+    def fill_up(path, content):
+        if path.name == "config.yaml":
+            raise OSError(28, "No space left on device")
+        write(path, content)
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="No space left"):
+        patch.setattr(folder, "write_file", fill_up)
+        run(output_dir="out")
+    assert not Path("out/result.json").exists()
+    assert files(run(output_dir="out").path) == FILES
+
+
+class ItemBias(GeneralRecommender):
+    input_type = InputType.PAIRWISE
+
+    def __init__(self, config, dataset):
+        super().__init__(config, dataset)
+        self.bias = torch.nn.Parameter(torch.full([self.n_items], config["start_value"] or 0.0))
+
+    def calculate_loss(self, interaction):
+        gap = self.bias[interaction[self.ITEM_ID]] - self.bias[interaction[self.NEG_ITEM_ID]]
+        return torch.nn.functional.softplus(-gap).mean()
+
+    def predict(self, interaction):
+        return self.bias[interaction[self.ITEM_ID]]
+
+
+def test_a_users_own_class_runs_with_its_own_settings(run):
+    done = run(ItemBias, start_value=5.0)
+    lists = read_table(done, "topk")
+    assert done.result["model"] == "ItemBias"
+    assert lists.score.between(4.9, 5.1).all() and lists.confidence.notna().all()
+    with pytest.raises(UserError, match="Did you mean 'start_value'"):
+        run(ItemBias, start_valu=5.0)
+
+
+def test_a_subclass_of_a_stock_model_inherits_its_defaults(run):
+    class Mine(BPR):
+        pass
+
+    assert run(Mine).metrics == run("BPR").metrics
+
+
+def test_a_nan_loss_stops_the_run(run):
+    with pytest.raises(UserError, match=r"loss became (nan|inf).*learning_rate"):
+        run(learning_rate=1e30, learner="sgd", train_batch_size=100, output_dir="out")
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_a_score_that_is_no_number_stops_the_run(run, value):
+    class Broken(ItemBias):
+        def predict(self, interaction):
+            return torch.where(interaction[self.ITEM_ID] == 3, value, super().predict(interaction))
+
+    with pytest.raises(UserError, match=f"score {value} to user 'u0' and item 'i"):
+        run(Broken)
