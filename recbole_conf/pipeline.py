@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from recbole.utils import init_seed
 
-from recbole_conf import __version__
+from recbole_conf import __version__, compat
 from recbole_conf.compat.config import Config
 from recbole_conf.compat.dataset import Dataset
 from recbole_conf.config.resolve import Settings, unknown_setting
@@ -26,6 +26,7 @@ from recbole_conf.trainer.stock import trainer_for
 logger = logging.getLogger(__name__)
 
 
+@compat.quiet()
 def execute(settings: Settings) -> Run:
     config, seconds = Config(settings), dict[str, float]()
     folder.check_free(config["output_dir"])

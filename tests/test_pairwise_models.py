@@ -66,7 +66,8 @@ def test_it_learns_what_popularity_cannot(run, as_dataset, model):
 
 
 def test_ranknet_learns_the_order_of_ratings(run, as_dataset, rows):
-    done = run(pair_loss="ranknet", epochs=60, eval_step=0, topk=[10, 50])
+    path = as_dataset(made_up_rows(users=400, least=25, most=45))
+    done = run(dataset=path, pair_loss="ranknet", epochs=60, eval_step=0, topk=[10, 50])
     scored = read_table(done, "split/test").merge(read_table(done, "topk"))
     assert stats.spearmanr(scored.score, scored.rating)[0] > 0.3
     with pytest.raises(UserError, match="no column 'rating'"):

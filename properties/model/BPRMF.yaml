@@ -1,9 +1,9 @@
 # Chosen on the validation rows of ml-100k and ml-1m.
 embedding_size: 64
 init_std: 0.01
-reg_weight: 0.01
+reg_weight: 0.006
 pair_loss: bpr
 learning_rate: 0.01
 train_batch_size: 8192
-average_epochs: 3.0
-stopping_step: 5
+average_epochs: 8.0
+stopping_step: 8

@@ -6,5 +6,5 @@ precision_reg_weight: 0.1
 pair_loss: bpr
 learning_rate: 0.01
 train_batch_size: 8192
-average_epochs: 3.0
-stopping_step: 5
+average_epochs: 8.0
+stopping_step: 8

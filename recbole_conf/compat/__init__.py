@@ -1,9 +1,14 @@
 """The only code that works round a fault of RecBole's. `docs/recbole.md` lists them."""
 
-from recbole_conf.config.rules import POSITIVE, Rule, choice, integer
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from recbole_conf.config.rules import POSITIVE, SHARE, Rule, choice, integer
 
 # Stock settings whose range does not follow from their default value.
 STOCK_RULES: dict[str, dict[str, Rule]] = {
+    "AsymKNN": {"q": integer(1), "alpha": SHARE, "beta": SHARE, "knn_method": choice("item", "user")},
     "CDAE": {
         "loss_type": choice("BCE", "MSE"),
         "hid_activation": choice("sigmoid", "relu", "tanh"),
@@ -31,3 +36,12 @@ def patch_libraries() -> None:
     if not hasattr(dok_matrix, "_update"):
         # `dict.update(matrix, ...)` would leave the graph empty: scipy keeps the entries in `_dict`.
         dok_matrix._update = lambda matrix, entries: matrix._dict.update(entries)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide what current libraries say of RecBole's own code, which users cannot act on."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"recbole\.")
+        warnings.filterwarnings("ignore", message="Sparse (CSR tensor support|invariant checks)")
+        yield

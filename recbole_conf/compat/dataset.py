@@ -37,7 +37,7 @@ class Dataset(StockDataset):
 
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
         paths = self.location.interaction_files(self.benchmark_filename_list)
-        parts = [self._load_feat(path, FeatureSource.INTERACTION) for path in paths]
+        parts: list[Any] = [self._load_feat(path, FeatureSource.INTERACTION) for path in paths]
         if parts[0] is None or parts[0].empty:
             raise UserError(f"{paths[0]} has no rows to read.")
         for path, part in zip(paths, parts, strict=True):

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from recbole.model.general_recommender import ngcf, pop, ract
+from recbole.model.general_recommender import dgcf, ngcf, pop, ract
 
 
 class Pop(pop.Pop):
@@ -31,6 +31,16 @@ class NGCF(ngcf.NGCF):
         return super().train(mode)
 
 
+class DGCF(dgcf.DGCF):
+    """Samples no more users or items than there are, which the stock model does on small data."""
+
+    cor_batch_size: int
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.cor_batch_size = min(self.cor_batch_size, self.n_users, self.n_items)
+
+
 class RaCT(ract.RaCT):
     """Starts at its first stage whatever `train_stage` says, since the later ones would load a pickle."""
 
@@ -38,7 +48,7 @@ class RaCT(ract.RaCT):
         super().__init__(config.replace(train_stage="actor_pretrain"), dataset)
 
 
-MENDED: dict[str, type] = {model.__name__: model for model in (Pop, NGCF, RaCT)}
+MENDED: dict[str, type] = {model.__name__: model for model in (Pop, DGCF, NGCF, RaCT)}
 
 
 def clear_caches(model: torch.nn.Module) -> None:

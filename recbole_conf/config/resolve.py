@@ -24,7 +24,7 @@ class Settings:
     """
 
     values: dict[str, Any]
-    model_class: type
+    model_class: Any
     undeclared: frozenset[str]
 
 

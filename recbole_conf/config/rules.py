@@ -143,6 +143,7 @@ INTERVAL = Rule("an interval such as '[5,inf)'", _interval, textual=True)
 ANYTHING = Rule("anything", lambda key, value: value)
 POSITIVE = number("(0, inf)")
 WEIGHT = number("[0, inf)")
+SHARE = number("[0, 1]")
 DROPOUT = number("[0, 1)")
 
 
@@ -158,6 +159,6 @@ def like(key: str, default: Any) -> Rule:
         return ANYTHING
     if re.search("drop|corruption", key):
         return DROPOUT
-    if isinstance(default, float) or re.search("^(negative_weight|w_max|resolution|q)$", key):
+    if isinstance(default, float) or re.search("^(negative_weight|w_max|resolution)$", key):
         return WEIGHT if re.search("reg|weight|lambda", key) else number()
     return integer(0 if default == 0 or re.search("layers$|warm_up|anneal", key) else 1)

@@ -10,7 +10,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class PairSet:
-    """Distinct pairs, sorted by user and then item, as the rows of a CSR matrix. Id 0 is RecBole's padding."""
+    """Distinct pairs, sorted by user and then item, as in a CSR matrix. Id 0 is RecBole's padding."""
 
     def __init__(self, users: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> None:
         self.shape = shape

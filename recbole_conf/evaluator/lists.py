@@ -38,7 +38,7 @@ def rank(
     calibrators: Mapping[str, HitCalibrator] | None,
     all_ranks: bool = False,
 ) -> Ranking:
-    """Rank the task's candidates. With `calibrators` None, no confidence is computed, not even the raw one."""
+    """Rank the task's candidates. With `calibrators` None, not even the raw confidence is computed."""
     blocks = [
         _Block(scorer, task, users, calibrators).rank(k, all_ranks) for users in scorer.blocks(task.users)
     ]

@@ -59,7 +59,7 @@ def register_metrics() -> None:
         if names.stem(name) in names.LIST_CONFIDENCE:
             base, need = ListMetric, [f"rec.{prefix}confidence", "rec.topk"]
         else:
-            base, need = ConfidenceMetric, [f"row.{prefix}confidence", "row.error"]  # type: ignore[assignment]
+            base, need = ConfidenceMetric, [f"row.{prefix}confidence", "row.error"]
         smaller = not names.is_better_when_bigger(name)
         tables.metrics_dict[name] = type(
             name, (base,), {"name": name, "metric_need": need, "smaller": smaller}

@@ -1,0 +1,20 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint
+
+run: .venv/.ready
+	$(BIN)/python run_recbole_conf.py --model=UAMF --dataset=ml-100k
+
+test: .venv/.ready
+	$(BIN)/python -m pytest -q
+
+lint: .venv/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/.ready: pyproject.toml requirements-tested.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-tested.txt -e '.[dev]'
+	touch $@

@@ -1,0 +1,44 @@
+"""Stock RecBole, with only the patches that it needs to start."""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from recbole_conf import compat
+
+
+def prepare(model: str, dataset: str, data_path: Path, **settings: Any) -> tuple[Any, list[Any], Any, float]:
+    """The trainer, the three loaders, the settings, and the seconds taken to load and split."""
+    compat.patch_libraries()
+    from recbole.config import Config
+    from recbole.data import create_dataset, data_preparation
+    from recbole.utils import get_model, get_trainer, init_seed
+
+    values = {"data_path": str(data_path), "valid_metric": "NDCG@10", "show_progress": False, "gpu_id": ""}
+    with mock.patch.object(sys, "argv", ["stock"]), mock.patch.object(Config, "compatibility_settings"):
+        config = Config(model, dataset, config_dict=values | settings)
+    init_seed(config["seed"], True)
+    start = time.perf_counter()
+    loaders = list(data_preparation(config, create_dataset(config)))
+    seconds = time.perf_counter() - start
+    init_seed(config["seed"], True)
+    network = get_model(model)(config, loaders[0]._dataset)
+    return get_trainer(config["MODEL_TYPE"], model)(config, network), loaders, config, seconds
+
+
+if __name__ == "__main__":
+    import recbole_conf
+
+    data = Path("dataset").absolute()
+    with tempfile.TemporaryDirectory() as scratch, compat.quiet():
+        os.chdir(scratch)
+        ours = recbole_conf.run("UAMF", "ml-1m", config_dict={"data_path": data, "use_gpu": False})
+        trainer, (train, valid, _), _, _ = prepare("BPR", "ml-1m", data)
+        start = time.perf_counter()
+        trainer.fit(train, valid, saved=False)
+        theirs, fit = time.perf_counter() - start, ours.result["seconds"]["fit"]
+    print(f"UAMF fits in {fit:.1f} s and stock BPR in {theirs:.1f} s: a ratio of {fit / theirs:.3f}.")
