@@ -59,7 +59,7 @@ class HitCalibrator:
 
         rate = (weights @ hits + 0.5) / (weights.sum() + 1)
         network.bias.data.fill_(math.log(ratio * rate))
-        network.fit(_matrix(features, names), loss, ridge=1.0, steps=80)
+        network.fit(_matrix(features, names), loss, ridge=1.0, steps=30 + 20 * len(names))
         return cls(kind, names, ratio, network)
 
     def test_probability(self, features: Features, inclusion: np.ndarray | float = 1.0) -> np.ndarray:

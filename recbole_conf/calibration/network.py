@@ -17,6 +17,7 @@ class Network(nn.Module):
     high: Tensor
     centre: Tensor
     spread: Tensor
+    whitening: Tensor
 
     def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
         super().__init__()
@@ -28,6 +29,7 @@ class Network(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
         for name in ("low", "high", "centre", "spread"):
             self.register_buffer(name, torch.zeros(inputs, dtype=torch.float64))
+        self.register_buffer("whitening", torch.eye(inputs))
 
     def forward(self, standardised: Tensor) -> Tensor:
         hidden = torch.addmm(self.inner_bias, standardised, self.inner).tanh_()
@@ -36,7 +38,7 @@ class Network(nn.Module):
     def standardise(self, features: np.ndarray) -> Tensor:
         clipped = torch.from_numpy(features).double().clamp(self.low, self.high)
         # asinh keeps a heavy-tailed score from swamping the fit.
-        return ((clipped - self.centre) / self.spread).asinh().float()
+        return ((clipped - self.centre) / self.spread).asinh().float() @ self.whitening
 
     @torch.no_grad()
     def evaluate(self, features: np.ndarray) -> Tensor:
@@ -49,6 +51,10 @@ class Network(nn.Module):
         spread = data.std(0, correction=0)
         self.spread = torch.where(spread > 1e-9 * (1 + self.centre.abs()), spread, 1.0)
         inputs = self.standardise(features)
+        # The features are strongly correlated, and the fit converges far sooner without that.
+        variances, axes = torch.linalg.eigh(inputs.T @ inputs / len(inputs))
+        self.whitening = axes * (variances + 0.01).rsqrt() @ axes.T
+        inputs = inputs @ self.whitening
         optimiser = torch.optim.LBFGS(
             self.parameters(), max_iter=steps, history_size=20, line_search_fn="strong_wolfe"
         )

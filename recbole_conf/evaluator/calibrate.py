@@ -35,7 +35,7 @@ def held_out_ratio(split: Split) -> float:
 def _sample(
     scorer: Scorer, task: Task, users: np.ndarray, generator: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """Every validation item of these users, and one other item from each band of ranks.
+    """The validation items of these users, and one other item from each band of ranks.
 
     Bands are one rank wide at the top and widen with depth. A hit weighs 1 / its band's width, so the
     hit rate at every depth stays true while the top of the list, which users see, has the most say.
@@ -59,9 +59,13 @@ def _sample(
     is_hit[hit_rows, task.relevant.items[positions]] = True
     hit_rows, hit_places = np.nonzero(np.take_along_axis(is_hit, order, axis=1))
 
+    # Deep pairs say little each, so only some are kept, with a weight to match.
+    depth = np.r_[places.ravel()[miss], hit_places]
+    chance = np.clip(30 / (depth + 1), 0.2, 1)
     rows, items = np.r_[rows[miss], hit_rows], np.r_[items[miss], order[hit_rows, hit_places]]
-    weights = np.r_[np.ones(miss.sum()), 1 / np.repeat(widths, widths)[hit_places]]
-    by_row = np.argsort(rows, kind="stable")
+    weights = np.r_[np.ones(miss.sum()), 1 / np.repeat(widths, widths)[hit_places]] / chance
+    kept = np.flatnonzero(generator.random(len(rows)) < chance)
+    by_row = kept[np.argsort(rows[kept], kind="stable")]
     rows, items = rows[by_row], items[by_row]
     labels = {"hit": by_row >= miss.sum(), "weight": weights[by_row]}
     return profile.features(rows, items, scores[rows, items]) | labels
