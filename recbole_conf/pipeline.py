@@ -3,6 +3,7 @@
 import logging
 import platform
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -18,6 +19,7 @@ from recbole_conf.config.resolve import Settings, unknown_setting
 from recbole_conf.data.batches import training_batches
 from recbole_conf.data.locate import locate
 from recbole_conf.data.split import Split, split_dataset
+from recbole_conf.errors import UserError
 from recbole_conf.evaluator.evaluation import Evaluation
 from recbole_conf.store import folder
 from recbole_conf.store.run import Run
@@ -74,7 +76,11 @@ def load_split(config: Config) -> Split:
 
 def build_model(settings: Settings, config: Config, split: Split) -> Any:
     init_seed(config["seed"], config["reproducibility"])
-    model = settings.model_class(config, split.dataset).to(config["device"])
+    try:
+        model = settings.model_class(config, split.dataset).to(config["device"])
+    except AssertionError as error:  # how stock models check their settings
+        check = str(error) or traceback.extract_tb(error.__traceback__)[-1].line
+        raise UserError(f"{config['model']} refuses its settings: {check}") from error
     for key in sorted(settings.undeclared - config.keys_read):
         raise unknown_setting(key, [*config.keys_read, *(settings.values.keys() - settings.undeclared)])
     return model

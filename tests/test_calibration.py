@@ -4,16 +4,17 @@ import pytest
 from scipy.special import expit
 from support import made_up_rows, read_table
 
-from recbole_conf.calibration.hit import HitCalibrator
+from recbole_conf.calibration.hit import RATIO, HitCalibrator
 
 
 @pytest.mark.parametrize("ratio", [0.5, 1, 2])
 def test_a_known_probability_is_recovered_from_validation_labels(ratio):
     generator = np.random.default_rng(0)
     features = {"log_rank": generator.normal(size=60_000), "score": generator.normal(size=60_000)}
+    features |= {"log_activity": np.ones(60_000), RATIO: np.full(60_000, ratio)}
     held_out = expit(features["score"] - features["log_rank"] ** 2 + 1)
     valid, test = held_out / (1 + ratio), held_out * ratio / (1 + ratio)
-    fitted = HitCalibrator.fit(features, generator.random(60_000) < valid, np.ones(60_000), ratio)
+    fitted = HitCalibrator.fit(features, generator.random(60_000) < valid, np.ones(60_000))
     assert fitted.kind == "network"
     assert np.abs(fitted.valid_probability(features) - valid).mean() < 0.012
     assert np.abs(fitted.test_probability(features) - test / (1 - valid)).mean() < 0.02
@@ -24,9 +25,9 @@ def test_a_known_probability_is_recovered_from_validation_labels(ratio):
 
 
 def test_the_result_stays_a_probability_when_validation_hits_pass_their_bound():
-    features = {"log_rank": np.linspace(0, 3, 500)}
-    fitted = HitCalibrator.fit(features, np.arange(500) % 10 > 0, np.ones(500), ratio=2)
-    stated = fitted.test_probability({"log_rank": np.array([-50.0, 1, 50])})
+    features = {"log_rank": np.linspace(0, 3, 500), "log_activity": np.ones(500), RATIO: np.full(500, 2.0)}
+    fitted = HitCalibrator.fit(features, np.arange(500) % 10 > 0, np.ones(500))
+    stated = fitted.test_probability(features | {"log_rank": np.linspace(-50, 50, 500)})
     assert (stated > 0.9).all() and (stated <= 1).all()
 
 
@@ -69,3 +70,19 @@ def test_without_validation_rows_confidence_is_empty_and_the_run_says_why(run, c
     assert read_table(done, "topk").confidence.isna().all()
     assert "no validation rows" in caplog.text
     assert "ece@10" not in done.metrics and "raw_ece@10" in done.metrics
+
+
+def test_rounding_in_the_split_does_not_bias_any_size_of_user(run, as_dataset):
+    path = as_dataset(made_up_rows(users=3000, items=100, least=5, most=19))
+    done = run("EASE", path, eval_args={"split": {"RS": [7, 1, 2]}})
+    lists = read_table(done, "topk")
+    size = lists.user_id.map(read_table(done, "split/test").user_id.value_counts())
+    groups = lists.groupby(size)[["confidence", "hit"]].mean()
+    assert groups.hit.max() > 2 * groups.hit.min()
+    np.testing.assert_allclose(groups.confidence, groups.hit, rtol=0.2)
+
+
+def test_a_user_with_no_training_rows_gets_no_confidence_that_was_not_measured(run, as_dataset, rows):
+    rows.loc[rows.user_id == "u0", "timestamp"] += 10**6
+    lists = read_table(run("Pop", as_dataset(rows), eval_args={"split": {"TS": [8, 1, 1]}}), "topk")
+    assert lists.confidence.isna().equals(lists.user_id == "u0") and lists.confidence.isna().any()

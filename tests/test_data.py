@@ -149,3 +149,9 @@ def test_data_path_wins_over_recboles_own_copy(rows, tmp_path):
     write_atomic(rows, tmp_path / "ml-100k" / "ml-100k.inter")
     assert sum(map(len, parts("ml-100k", data_path=tmp_path))) == len(rows)
     assert sum(map(len, parts("ml-100k"))) == 100_000
+
+
+def test_a_short_row_is_refused_since_any_cell_may_be_missing(data):
+    data.write_text(data.read_text() + "u1\ti49\t1700000000\n")
+    with pytest.raises(UserError, match="fewer values"):
+        split_of(data)

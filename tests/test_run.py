@@ -125,3 +125,26 @@ def test_a_score_that_is_no_number_stops_the_run(run, value):
 
     with pytest.raises(UserError, match=f"score {value} to user 'u0' and item 'i"):
         run(Broken)
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "cause"),
+    [
+        ("UAMF", {"RATING_FIELD": "ratng"}, "no column 'ratng'"),
+        ("UAMF", {"load_col": {"itme": ["item_id"]}}, "Did you mean 'item'"),
+        ("UAMF", {"valid_metric_bigger": False}, "contradicts"),
+        ("UAMF", {"normalize_field": ["ratng"]}, "ratng"),
+        ("UAMF", {"threshold": {"rating": 40}}, "threshold of 40"),
+        ("NeuMF", {"train_neg_sample_args": None}, "negative items"),
+        ("DGCF", {"embedding_size": 10}, "n_factors"),
+    ],
+)
+def test_settings_that_cannot_work_name_their_cause(run, model, settings, cause):
+    with pytest.raises(UserError, match=cause):
+        run(model, **settings)
+
+
+def test_a_failed_run_leaves_the_users_own_folder(run):
+    with pytest.raises(UserError, match="loss became"):
+        run(learning_rate=1e30, learner="sgd", train_batch_size=100, output_dir=".")
+    assert list(Path().iterdir()) == []

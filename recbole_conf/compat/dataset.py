@@ -28,12 +28,22 @@ class Dataset(StockDataset):
     def __init__(self, config: Any, location: Location) -> None:
         self.location = location
         self.rating_field = config["RATING_FIELD"]
-        super().__init__(config)
+        try:
+            super().__init__(config)
+        except UserError:
+            raise
+        except ValueError as error:  # RecBole's own checks of the settings against the columns
+            raise UserError(f"The settings do not fit the data: {error}") from error
         self._change_feat_format()
         self._drop_unused_col()
 
     def _load_data(self, token: str, dataset_path: str) -> None:
         super()._load_data(self.location.stem, str(self.location.folder))
+        for kind in ("user", "item"):
+            if (self.config["load_col"] or {}).get(kind) and getattr(self, f"{kind}_feat") is None:
+                logger.warning(
+                    "load_col names columns of %s.%s, which is not there.", self.location.stem, kind
+                )
 
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
         paths = self.location.interaction_files(self.benchmark_filename_list)
@@ -57,9 +67,10 @@ class Dataset(StockDataset):
             Path(filepath),
             ids=ids.get(kind, []),
             wanted=None if wanted == "*" else wanted,
-            optional=[self.rating_field, self.time_field],
+            numeric=[self.rating_field, self.time_field],
             unwanted=(self.config["unload_col"] or {}).get(kind) or [],
             encoding=self.config["encoding"],
+            separator=self.config["field_separator"],
             seq_separator=self.config["seq_separator"],
         )
         for field, type_name in types.items():

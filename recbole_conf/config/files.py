@@ -18,6 +18,13 @@ PROPERTIES = _PACKAGE / "properties" if (_PACKAGE / "properties").is_dir() else 
 class _Loader(yaml.SafeLoader):
     """Safe YAML in which `1e-3` is a number, while `2024-10-10` and `007` stay text."""
 
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        names = [key.value for key, _ in node.value]
+        for place, (key, _) in enumerate(node.value):
+            if key.value in names[:place]:
+                raise UserError(f"{self.name}, line {key.start_mark.line + 1}: {key.value} is set twice.")
+        return super().construct_mapping(node, deep)
+
 
 _Loader.yaml_implicit_resolvers = {
     first: [pair for pair in pairs if not pair[0].endswith((":timestamp", ":int"))]

@@ -112,6 +112,9 @@ def _complete(values: dict[str, Any]) -> None:
         raise UserError(f"The user, item, rating and time columns must differ, but they are {fields}.")
     if values["load_col"] is not None:
         values["load_col"] = {"inter": fields} | values["load_col"]
+        kinds = ["inter", "user", "item", "kg", "link", *(values["additional_feat_suffix"] or ())]
+        for kind in values["load_col"].keys() - kinds:
+            raise UserError(f"load_col names '{kind}', which is no kind of file.{suggest(kind, kinds)}")
     values["data_path"] = str(Path(values["data_path"]).expanduser().absolute())
     values["topk"] = sorted(set(values["topk"]))
     if values["threshold"] and list(values["threshold"]) != [values["RATING_FIELD"]]:

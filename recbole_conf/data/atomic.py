@@ -26,9 +26,10 @@ def read_atomic(
     *,
     ids: Sequence[str],
     wanted: Sequence[str] | None,
-    optional: Sequence[str] = (),
+    numeric: Sequence[str] = (),
     unwanted: Sequence[str] = (),
     encoding: str = "utf-8",
+    separator: str = "\t",
     seq_separator: str = " ",
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """The file's rows, indexed by line number, and the type of each column.
@@ -36,25 +37,26 @@ def read_atomic(
     Args:
         ids: Columns that must be there, and are read as text. A row that lacks one is left out.
         wanted: The other columns to read, or None for all.
-        optional: Columns of numbers that may be absent even though they are wanted.
+        numeric: Columns that are read as numbers. Under their default names they may be absent.
         unwanted: Columns to skip.
+        separator: Used if the header has it; otherwise the header shows which is.
     """
-    cells, header = _read_cells(path, "utf-8-sig" if encoding == "utf-8" else encoding)
-    spelling = {name.casefold(): name for name in (*optional, *(wanted or ()), *ids)}
+    cells, header = _read_cells(path, "utf-8-sig" if encoding == "utf-8" else encoding, separator)
+    spelling = {name.casefold(): name for name in (*numeric, *(wanted or ()), *ids)}
     names = [spelling.get(name.casefold(), name) for name, _ in header]
     for name in (*ids, *(wanted or ())):
         if names.count(name) > 1:
             raise UserError(f"{path} has two columns named '{name}'.")
-        if name not in names and name not in optional:
+        if name not in names and name not in ("rating", "timestamp"):
             raise UserError(
                 f"{path} has no column '{name}'; its columns are {', '.join(names)}.{suggest(name, names)} "
-                "USER_ID_FIELD, ITEM_ID_FIELD and load_col name the columns to read."
+                "USER_ID_FIELD, ITEM_ID_FIELD, RATING_FIELD, TIME_FIELD and load_col name the columns."
             )
 
     columns, types = {}, {}
     for position, (name, (_, kind)) in enumerate(zip(names, header, strict=True)):
         if name in ids or (name not in unwanted and (wanted is None or name in wanted)):
-            types[name] = "token" if name in ids else "float" if name in optional else kind
+            types[name] = "token" if name in ids else "float" if name in numeric else kind
             columns[name] = _convert(
                 cells[position], types[name], seq_separator, f"{path}, line {{}}: {name}"
             )
@@ -68,11 +70,11 @@ def read_atomic(
     return frame, types
 
 
-def _read_cells(path: Path, encoding: str) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
+def _read_cells(path: Path, encoding: str, stated: str) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
     """The text of the rows that are not empty, and the header's (name, type) pairs."""
     try:
         with path.open(encoding=encoding) as stream:
-            header_line, separator, header = _find_header(path, list(islice(stream, _HEADER_LINES)))
+            header_line, separator, header = _find_header(path, list(islice(stream, _HEADER_LINES)), stated)
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
             cells = pd.read_csv(
@@ -106,14 +108,21 @@ def _read_cells(path: Path, encoding: str) -> tuple[pd.DataFrame, list[tuple[str
     for line, value in cells.loc[filled[:, -1], len(header)].items():
         if value.strip():
             raise UserError(f"{path}, line {line}: there are more values than the header has columns.")
-    return cells[filled.any(axis=1)], header
+    if len(suspect := cells.index[(filled.sum(axis=1) > 1) & ~filled[:, -2]]):
+        # pandas pads a short row at its end, though any of its cells may be the missing one.
+        lines = path.read_text(encoding).split("\n")
+        for line in suspect:
+            if lines[line - 1].count(separator) < len(header) - 1 and lines[line - 1].strip():
+                raise UserError(f"{path}, line {line}: there are fewer values than the header has columns.")
+    repeats_header = cells[0].to_numpy() == ":".join(header[0])
+    return cells[filled.any(axis=1) & ~repeats_header], header
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[tuple[str, str]]]:
+def _find_header(path: Path, lines: list[str], stated: str) -> tuple[int, str, list[tuple[str, str]]]:
     for number, line in enumerate(lines, start=1):
         if not (match := _FIRST_FIELD.search(line.rstrip("\n"))):
             continue
-        separator = match[1] or "\t"
+        separator = stated if stated in line.strip() else match[1] or "\t"
         header = []
         for cell in line.rstrip().rstrip(separator).split(separator):
             name, _, kind = cell.strip().strip('"').rpartition(":")

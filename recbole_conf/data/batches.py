@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from recbole.data.interaction import Interaction
-from recbole.utils import InputType
+from recbole.utils import InputType, ModelType
 
 from recbole_conf.compat.shuffle import epoch_order
 from recbole_conf.data.split import Split
@@ -163,7 +163,8 @@ def training_batches(config: Any, split: Split, model: Any) -> Batches:
         return RatedPairBatches(config, split)
     if config["train_neg_sample_args"]:
         return NegativeBatches(config, split, model)
-    if model.input_type == InputType.PAIRWISE:
+    labelled = config["LABEL_FIELD"] in split.dataset.inter_feat or model.type == ModelType.TRADITIONAL
+    if model.input_type == InputType.PAIRWISE or (hasattr(model, "LABEL") and not labelled):
         raise UserError(
             f"{config['model']} trains on negative items, so train_neg_sample_args cannot be none."
         )

@@ -53,7 +53,23 @@ class Split:
     test: Part
     user_ids: np.ndarray
     item_ids: np.ndarray
-    in_time_order: bool
+    per_user: bool  # whether the split's rule fixes each user's numbers of rows
+
+    @cached_property
+    def held_out_ratios(self) -> np.ndarray:
+        """Each user's test rows for each validation row. Only numbers of rows are read.
+
+        A user's own number could tell how active they will be, so users are pooled: all of them, or,
+        where a rule fixes the numbers, those with as many training rows.
+        """
+        train, valid, test = (part.pairs.counts for part in (self.train, self.valid, self.test))
+        both = (valid > 0) & (test > 0)
+        if not both.any():
+            ratio = test[test > 0].mean() / valid[valid > 0].mean() if test.any() and valid.any() else 1.0
+            return np.full(len(train), ratio)
+        groups = train if self.per_user else np.zeros_like(train)
+        tests, valids = (np.bincount(groups, counts * both)[groups] for counts in (test, valid))
+        return np.where(valids > 0, tests / np.maximum(valids, 1), test[both].sum() / valid[both].sum())
 
     def frame(self, part: Part) -> pd.DataFrame:
         """A part with its original ids."""
@@ -76,6 +92,9 @@ def split_dataset(dataset: Dataset, config: Any) -> Split:
         raise UserError(
             f"The setting threshold needs ratings, but no column '{dataset.rating_field}' is loaded."
         )
+    for threshold in (config["threshold"] or {}).values():
+        if not (ratings >= threshold).any():
+            raise UserError(f"No rating reaches the threshold of {threshold:g}, so nothing could be a hit.")
     whole = Part(users, items, ratings, times, (dataset.user_num, dataset.item_num))  # type: ignore[arg-type]
 
     if config["benchmark_filename"]:
@@ -107,8 +126,13 @@ def split_dataset(dataset: Dataset, config: Any) -> Split:
         part(rows[2]),
         dataset.field2id_token[dataset.uid_field],
         dataset.field2id_token[dataset.iid_field],
-        config["eval_args"]["order"] == "TO" or "TS" in config["eval_args"]["split"],
+        is_per_user(config),
     )
+
+
+def is_per_user(config: Any) -> bool:
+    by_ratio = "RS" in config["eval_args"]["split"] and config["eval_args"]["group_by"] == "user"
+    return by_ratio and not config["benchmark_filename"]
 
 
 def _times(whole: Part, config: Any) -> np.ndarray:
@@ -138,6 +162,7 @@ def _divide(dataset: Dataset, whole: Part, config: Any) -> list[np.ndarray]:
         train, _, test = (share / sum(shares) for share in shares)
         times = _times(whole, config)
         order = order[np.argsort(times[order], kind="stable")]
+        logger.warning("A TS split's test rows are unlike its validation rows, so confidence is only rough.")
         late = times[order] > np.percentile(times, 100 * (1 - test))
         return [
             *_by_user(whole.users, order[~late], lambda size: [int(size * train / (1 - test))]),

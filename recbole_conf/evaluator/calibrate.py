@@ -4,7 +4,6 @@ import numpy as np
 
 from recbole_conf.calibration.hit import BASELINE, HitCalibrator
 from recbole_conf.data.candidates import Task
-from recbole_conf.data.split import Split
 from recbole_conf.evaluator.features import Profile, concatenate
 from recbole_conf.model.scorer import Scorer
 
@@ -16,20 +15,11 @@ def fit_hit_calibrators(scorer: Scorer, task: Task, baseline: bool = True) -> di
     generator = np.random.default_rng([task.seed, 2])
     users = np.sort(generator.permutation(task.users)[:_MOST_USERS])
     sample = concatenate([_sample(scorer, task, block, generator) for block in scorer.blocks(users)])
-    hits, weights, ratio = sample.pop("hit"), sample.pop("weight"), held_out_ratio(task.split)
-    calibrators = {"": HitCalibrator.fit(sample, hits, weights, ratio)}
+    hits, weights = sample.pop("hit"), sample.pop("weight")
+    calibrators = {"": HitCalibrator.fit(sample, hits, weights)}
     if baseline:
-        calibrators["baseline_"] = HitCalibrator.fit(sample, hits, weights, ratio, BASELINE)
+        calibrators["baseline_"] = HitCalibrator.fit(sample, hits, weights, BASELINE)
     return calibrators
-
-
-def held_out_ratio(split: Split) -> float:
-    """Test rows for each validation row, among the users who have both. Only their numbers are read."""
-    valid, test = split.valid.pairs.counts, split.test.pairs.counts
-    both = (valid > 0) & (test > 0)
-    if both.any():
-        return float(test[both].sum() / valid[both].sum())
-    return float(test[test > 0].mean() / valid[valid > 0].mean()) if test.any() else 1.0
 
 
 def _sample(

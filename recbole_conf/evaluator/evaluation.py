@@ -63,7 +63,11 @@ class Evaluation:
             logger.info(
                 "With only %d validation rows, the simpler '%s' calibrator is used.", hits, fitted.kind
             )
-        return {"kind": fitted.kind, "features": fitted.names, "rows": hits, "held_out_ratio": fitted.ratio}
+        if not fitted.saw_cold_users and (
+            cold := (self.split.train.pairs.counts[self.test.users] == 0).sum()
+        ):
+            logger.warning("confidence is empty for %d test users, who have no training rows.", cold)
+        return {"kind": fitted.kind, "features": fitted.names, "rows": hits}
 
     def outcome(self, phase: Phase) -> Outcome:
         task = self.valid if phase == "valid" else self.test

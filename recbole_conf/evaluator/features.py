@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_conf.calibration.hit import RATIO
 from recbole_conf.data.pairs import PairSet
 from recbole_conf.model.scorer import Scorer
 
@@ -66,6 +67,7 @@ class Profile:
             "log_rank": np.log(np.maximum(self.ranks.of(rows, scores), 1)),
             "log_activity": np.log1p(self.train.counts[users]),
             "log_popularity": np.log1p(self.train.item_counts[items]),
+            RATIO: self.scorer.split.held_out_ratios[users],
         }
         if (sigma := self.scorer.sigma(users, items)) is not None:
             features["log_sigma"] = np.log(np.maximum(sigma, 1e-12, dtype=float))

@@ -50,6 +50,8 @@ def check_metrics(values: dict[str, Any]) -> None:
         )
     if needs_calibrator(key) and not values["calibration"]:
         raise UserError(f"valid_metric {key} needs calibration=True; raw_{key} does not.")
+    if values["valid_metric_bigger"] not in (None, is_better_when_bigger(key)):
+        raise UserError(f"valid_metric_bigger contradicts {key}. Leave it out: it follows from the metric.")
     if name.startswith("baseline_"):
         raise UserError(
             f"valid_metric {key} measures a baseline. Did you mean '{key.removeprefix('baseline_')}'?"

@@ -38,7 +38,8 @@ class ConfidenceMetric(AbstractMetric):
         return {key: round(value, self.decimal_place) for key, value in values.items() if value is not None}
 
     def values(self, confidence: np.ndarray, truth: np.ndarray) -> dict[str, float | None]:
-        return {self.name: self.function(confidence, truth)}
+        stated = ~np.isnan(confidence)
+        return {self.name: self.function(confidence[stated], truth[stated])}
 
 
 class ListMetric(ConfidenceMetric):

@@ -66,14 +66,20 @@ class Scorer:
         if not hasattr(self.model, "score_sigma"):
             return None
         sigma = self.model.score_sigma(self.tensor(users), self.tensor(items))
-        return None if sigma is None else sigma.cpu().numpy()
+        return None if sigma is None else self._numbers(sigma, "sigma")
 
     @torch.no_grad()
     def raw_confidence(self, users: np.ndarray, items: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """The model's own confidence; the sigmoid of the score if it defines none."""
         if not hasattr(self.model, "raw_confidence"):
             return torch.from_numpy(scores).double().sigmoid().numpy()
-        return self.model.raw_confidence(*map(self.tensor, (users, items, scores))).double().cpu().numpy()
+        confidence = self.model.raw_confidence(*map(self.tensor, (users, items, scores)))
+        return self._numbers(confidence.double(), "raw confidence")
+
+    def _numbers(self, values: Tensor, name: str) -> np.ndarray:
+        if not values.isfinite().all():
+            raise UserError(f"{self.config['model']} gave a {name} that is no number. Lower learning_rate.")
+        return values.cpu().numpy()
 
     def _interaction(self, users: np.ndarray, items: np.ndarray | None = None) -> Interaction:
         dataset = self.split.dataset

@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
@@ -40,6 +39,7 @@ def claim(settings: Mapping[str, Any]) -> Iterator[Path]:
     try:
         check_free(settings["output_dir"])
         path = Path(settings["output_dir"]).expanduser() if settings["output_dir"] else _new_folder(settings)
+        is_new = not (settings["output_dir"] and path.exists())
         path.mkdir(parents=True, exist_ok=True)
         (path / _UNFINISHED).touch()
         lock = FileLock(path / _LOCK)
@@ -57,7 +57,9 @@ def claim(settings: Mapping[str, Any]) -> Iterator[Path]:
         lock.release()
         (path / _LOCK).unlink(missing_ok=True)
         if [entry.name for entry in path.iterdir()] == [_UNFINISHED]:
-            shutil.rmtree(path)
+            (path / _UNFINISHED).unlink()
+            if is_new:
+                path.rmdir()
 
 
 def _new_folder(settings: Mapping[str, Any]) -> Path:
