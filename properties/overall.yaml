@@ -31,6 +31,7 @@ seq_len: ~
 additional_feat_suffix: ~
 rm_dup_inter: ~         # the latest row of a pair counts, and the rows keep their order
 val_interval: ~
+rating_scale: ~
 filter_inter_by_user_or_item: True
 user_inter_num_interval: ~
 item_inter_num_interval: ~
@@ -63,6 +64,8 @@ valid_metric: NDCG@10
 valid_metric_bigger: ~  # follows from the metric
 threshold: ~
 calibration: True
+confidence_delta: ~     # a quarter of the rating range
+interval_level: 0.9
 eval_batch_size: 2000000
 metric_decimal_place: 4
 tail_ratio: ~

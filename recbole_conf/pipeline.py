@@ -23,7 +23,7 @@ from recbole_conf.errors import UserError
 from recbole_conf.evaluator.evaluation import Evaluation
 from recbole_conf.store import folder
 from recbole_conf.store.run import Run
-from recbole_conf.trainer.stock import trainer_for
+from recbole_conf.trainer.choice import trainer_for
 
 logger = logging.getLogger(__name__)
 

@@ -15,6 +15,12 @@ from recbole_conf.errors import UserError, suggest
 OURS = {
     "UAMF": "matrix factorisation with a Gaussian score, by Gaussian BPR",
     "BPRMF": "the same without a variance, by logistic BPR",
+    "Biases": "ratings: the global mean and two biases, as a baseline",
+    "MF": "ratings: matrix factorisation by squared error",
+    "CPMF": "ratings: MF with a precision for each user and item",
+    "CBPMF": "ratings: the same, fully Bayesian, by Gibbs sampling",
+    "OrdRec": "ratings: a mass on each level, from each user's own thresholds",
+    "LBD": "ratings: a mass on each level, from a learned Beta distribution",
 }
 _STOCK_GENERAL = (
     "ADMMSLIM AsymKNN BPR CDAE ConvNCF DGCF DiffRec DMF EASE ENMF FISM GCMC ItemKNN LDiffRec LightGCN LINE "

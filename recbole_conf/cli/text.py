@@ -81,7 +81,7 @@ def result_table(result: Mapping[str, Any], digits: int) -> str:
     """The accuracy of both phases, then the test rows' confidence before and after calibration."""
     valid, test = result["valid"], result["test"]
     phase, shown = ("test", test) if test else ("validation", valid)
-    confidence = [key for key in shown if names.stem(key) in names.CONFIDENCE]
+    confidence = [key for key in shown if names.is_about_confidence(key)]
     width = max(map(len, [*shown, "Confidence, validation rows"])) + 2
 
     def line(label: str, *cells: float | str | None) -> str:

@@ -73,6 +73,13 @@ class Dataset(StockDataset):
             separator=self.config["field_separator"],
             seq_separator=self.config["seq_separator"],
         )
+        if kind == "inter" and (scale := self.config["rating_scale"]) and self.rating_field in frame:
+            ratings = frame[self.rating_field].dropna()
+            wrong = ~ratings.between(*scale[:2])
+            if len(scale) == 3:
+                wrong |= ((steps := (ratings - scale[0]) / scale[2]) - steps.round()).abs() > 1e-6
+            for line, rating in ratings[wrong].head(1).items():
+                raise UserError(f"{filepath}, line {line}: the rating {rating:g} is not on rating_scale {scale}.")
         for field, type_name in types.items():
             length = 1
             if type_name.endswith("_seq"):

@@ -71,6 +71,7 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
             raise unknown_setting(key, [*known, *accepted])
 
     _complete(values)
+    check_metrics(values, getattr(model.load(), "predicts_ratings", False))
     return Settings(values, model.load(), frozenset(undeclared))
 
 
@@ -129,4 +130,3 @@ def _complete(values: dict[str, Any]) -> None:
         if negatives["dynamic"] and not negatives["candidate_num"]:
             raise UserError("train_neg_sample_args.dynamic needs a candidate_num of at least 1.")
         values["train_neg_sample_args"] = None if negatives["distribution"] == "none" else negatives
-    check_metrics(values)

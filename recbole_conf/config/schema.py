@@ -58,6 +58,15 @@ def _gpu(key: str, value: Any) -> int | None:
     return None if value is None or value == "" else integer()(key, value)
 
 
+def _scale(key: str, value: Any) -> list[float]:
+    low, high, *step = scale = list_of(number(), 2, 3)(key, value)
+    require(low < high)
+    for size in step:
+        count = (high - low) / size if size > 0 else 0
+        require(0.5 < count < 100.5 and abs(count - round(count)) < 1e-6, " It needs 1 to 100 whole steps.")
+    return scale
+
+
 _NAMES = optional(list_of(TEXT, least=0))
 _COLUMNS = optional(
     mapping_of(Rule("a list of columns, or '*'", lambda k, v: v if v == "*" else _NAMES(k, v)))
@@ -90,6 +99,10 @@ GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
         "val_interval": (optional(mapping_of(ANYTHING)), "keep rows by value: {rating: '[3,inf)'}"),
         "user_inter_num_interval": (optional(INTERVAL), "keep users by their number of rows: '[5,inf)'"),
         "item_inter_num_interval": (optional(INTERVAL), "keep items by their number of rows"),
+        "rating_scale": (
+            optional(Rule("[lowest, highest] or [lowest, highest, step]", _scale)),
+            "such as [1,5] or [0.5,5,0.5]; by default read from the training rows",
+        ),
         "field_separator": (TEXT, ""),
         "seq_separator": (TEXT, ""),
         "LABEL_FIELD": (TEXT, ""),
@@ -146,6 +159,8 @@ GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
         "valid_metric": (TEXT, "what early stopping follows"),
         "threshold": (optional(mapping_of(number())), "held-out rows below it are no hits: {rating: 4}"),
         "calibration": (BOOLEAN, "fit the calibrators behind `confidence`"),
+        "confidence_delta": (optional(POSITIVE), "how near a rating must be; by default a quarter of the range"),
+        "interval_level": (number("(0, 1)"), "the share of ratings that `lower` and `upper` should bound"),
         "eval_batch_size": (integer(1), "scores held at once"),
         "metric_decimal_place": (integer(0, 15), ""),
         "valid_metric_bigger": (optional(BOOLEAN), ""),

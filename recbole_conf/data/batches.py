@@ -57,6 +57,16 @@ class UserBatches(Batches):
         self.columns = {self.user_field: torch.arange(split.train.shape[0])}
 
 
+class RatingBatches(Batches):
+    """The rows that have a rating."""
+
+    def __init__(self, config: Any, split: Split) -> None:
+        super().__init__(config, split)
+        if missing := sum(len(part) - len(part.rated) for part in (split.train, split.valid, split.test)):
+            logger.warning("Left out %d rows with no rating from the rating model and its metrics.", missing)
+            self._keep(~self.columns[config["RATING_FIELD"]].isnan().numpy())
+
+
 class NegativeBatches(Batches):
     """Rows with items that their users lack, laid out as RecBole's loader lays them out.
 
@@ -159,6 +169,8 @@ def training_batches(config: Any, split: Split, model: Any) -> Batches:
         or model.input_type == InputType.LISTWISE
     ):
         return UserBatches(config, split)
+    if getattr(model, "predicts_ratings", False):
+        return RatingBatches(config, split)
     if getattr(model, "trains_on_rated_pairs", False):
         return RatedPairBatches(config, split)
     if config["train_neg_sample_args"]:

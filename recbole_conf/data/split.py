@@ -35,6 +35,16 @@ class Part:
     def pairs(self) -> PairSet:
         return PairSet(self.users, self.items, self.shape)
 
+    @cached_property
+    def rated(self) -> "Part":
+        """The rows that have a rating."""
+        known = np.zeros(len(self), bool) if self.ratings is None else ~np.isnan(self.ratings)
+        return self if known.all() else self.take(known)
+
+    def take(self, rows: np.ndarray) -> "Part":
+        ratings, times = (None if values is None else values[rows] for values in (self.ratings, self.times))
+        return Part(self.users[rows], self.items[rows], ratings, times, self.shape)
+
     def relevant(self, threshold: float | None) -> PairSet:
         """The pairs that count as hits."""
         if threshold is None or self.ratings is None:
@@ -109,21 +119,14 @@ def split_dataset(dataset: Dataset, config: Any) -> Split:
     if not len(rows[0]):
         raise UserError("The split leaves no training rows. Raise the first share of eval_args.split.")
 
-    def part(index: np.ndarray) -> Part:
-        users, items = whole.users[index], whole.items[index]
-        ratings, times = (
-            None if values is None else values[index] for values in (whole.ratings, whole.times)
-        )
-        return Part(users, items, ratings, times, whole.shape)
-
     training = Interaction({field: values[torch.from_numpy(rows[0])] for field, values in columns.items()})
     if ratings is not None:
         training[dataset.rating_field] = training[dataset.rating_field].float()
     return Split(
         dataset.copy(training),
-        part(rows[0]),
-        part(rows[1]),
-        part(rows[2]),
+        whole.take(rows[0]),
+        whole.take(rows[1]),
+        whole.take(rows[2]),
         dataset.field2id_token[dataset.uid_field],
         dataset.field2id_token[dataset.iid_field],
         is_per_user(config),

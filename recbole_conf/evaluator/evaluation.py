@@ -9,11 +9,13 @@ import pandas as pd
 
 from recbole_conf.calibration.hit import HitCalibrator
 from recbole_conf.data.candidates import Phase, Task
+from recbole_conf.data.ratings import Ratings
 from recbole_conf.data.split import Split
 from recbole_conf.evaluator import names
 from recbole_conf.evaluator.calibrate import fit_hit_calibrators
 from recbole_conf.evaluator.lists import Columns, rank
 from recbole_conf.evaluator.metrics import ranking_metrics
+from recbole_conf.evaluator.ratings import RatingPredictor
 from recbole_conf.model.scorer import Scorer
 
 logger = logging.getLogger(__name__)
@@ -38,9 +40,14 @@ class Evaluation:
         self.test = Task(split, "test", modes["test"], threshold, seed)
         self.valid_key: str = config["valid_metric"].lower()
         self.calibrators: dict[str, HitCalibrator] = {}
+        self.ratings = RatingPredictor(config, split, model) if getattr(model, "predicts_ratings", False) else None
+        if names.GRADED in self._list_metrics():
+            Ratings(config, split.dataset)  # refuses data without ratings before any training
 
     def valid_score(self) -> float | None:
         """`valid_metric` for the weights as they are now; None where it is undefined."""
+        if self.ratings and self.valid_key in names.RATING:
+            return self.ratings.valid_score(self.valid_key)
         if not len(self.valid.users):
             return None
         scorer, name = self._scorer(), self.valid_key.partition("@")[0]
@@ -52,6 +59,16 @@ class Evaluation:
 
     def calibrate(self) -> dict[str, Any]:
         """Fit the calibrators on the validation rows. Returns what `result.json` records of them."""
+        record = self._calibrate_lists()
+        if self.ratings and self.config["calibration"]:
+            self.ratings.calibrate()
+            fitted = self.ratings.calibrator
+            record["ratings"] = {"kind": fitted.kind if fitted else "none", "delta": self.model.delta}
+            if fitted and fitted.reach is None:
+                logger.warning("With so few validation rows, every interval spans the whole scale.")
+        return record
+
+    def _calibrate_lists(self) -> dict[str, Any]:
         if not self.config["calibration"] or not len(self.valid.users):
             reason = "there are no validation rows to calibrate on"
             reason = reason if self.config["calibration"] else "calibration is turned off"
@@ -70,15 +87,25 @@ class Evaluation:
         return {"kind": fitted.kind, "features": fitted.names, "rows": hits}
 
     def outcome(self, phase: Phase) -> Outcome:
-        task = self.valid if phase == "valid" else self.test
-        if not len(task.users):
-            return Outcome(tables={"topk": pd.DataFrame(columns=_LIST_COLUMNS)})
+        task, outcome = self.valid if phase == "valid" else self.test, Outcome()
+        if self.ratings:
+            part = task.part.rated
+            forecasts = self.ratings.forecasts(part.users, part.items)
+            table = self.split.frame(part)[["user_id", "item_id", "rating"]]
+            outcome.tables["predictions"] = table.assign(**self.ratings.columns(forecasts))
+            outcome.metrics = self.ratings.metrics(forecasts, part) if len(part) else {}
+        outcome.tables["topk"] = pd.DataFrame(columns=_LIST_COLUMNS)
+        if len(task.users):
+            metrics = self._list_metrics()
+            ranking = rank(self._scorer(), task, max(self.config["topk"]), self.calibrators, "gauc" in metrics)
+            outcome.metrics |= ranking_metrics(ranking, task, self.config, metrics)
+            outcome.tables["topk"] = self._table(ranking.lists)
+        return outcome
+
+    def _list_metrics(self) -> list[str]:
         asked = [name.lower() for name in (*self.config["metrics"], self.valid_key.partition("@")[0])]
-        metrics = dict.fromkeys([*asked, *names.CONFIDENCE])
-        ranking = rank(self._scorer(), task, max(self.config["topk"]), self.calibrators, "gauc" in metrics)
-        return Outcome(
-            ranking_metrics(ranking, task, self.config, metrics), {"topk": self._table(ranking.lists)}
-        )
+        wanted = dict.fromkeys([*asked, *([names.GRADED] if self.ratings else []), *names.CONFIDENCE])
+        return [name for name in wanted if name in names.LISTS]
 
     def _scorer(self) -> Scorer:
         return Scorer(self.model, self.split, self.config)

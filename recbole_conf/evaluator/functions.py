@@ -43,6 +43,19 @@ def conf_auc(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
     return float((rankdata(confidence)[outcome > 0].mean() - (hits + 1) / 2) / (len(outcome) - hits))
 
 
+def risk_coverage(confidence: np.ndarray, loss: np.ndarray) -> np.ndarray:
+    """The mean loss of the 1, 2, ... n most confident rows. Rows of equal confidence share their mean loss."""
+    _, group, counts = np.unique(-confidence, return_inverse=True, return_counts=True)
+    return np.cumsum(np.repeat(np.bincount(group, loss) / counts, counts)) / np.arange(1, len(loss) + 1)
+
+
+def graded_ndcg(gains: np.ndarray, best_gains: np.ndarray) -> float | None:
+    """The mean over the users who have anything to gain. Both arrays are [users, k]."""
+    discounts = 1 / np.log2(np.arange(gains.shape[1]) + 2)
+    found, best = gains @ discounts, best_gains @ discounts
+    return float(np.mean(found[best > 0] / best[best > 0])) if best.any() else None
+
+
 def pearson(first: np.ndarray, second: np.ndarray) -> float | None:
     if _constant(first) or _constant(second):
         return None

@@ -69,7 +69,9 @@ class _Block:
 
     def rank(self, k: int, all_ranks: bool) -> tuple[Columns, Columns, Columns]:
         task = self.task
-        pairwise = {} if self.calibrators is None else self._pairwise()
+        # A rating model's confidence is compared with its rating error instead.
+        skipped = self.calibrators is None or getattr(self.scorer.model, "predicts_ratings", False)
+        pairwise = {} if skipped else self._pairwise()
         if self.candidates is None:
             hide(self.scores, self.users, task.split.train.pairs)
             if task.phase == "test":

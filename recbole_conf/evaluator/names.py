@@ -12,9 +12,14 @@ CORRELATION = ("conf_error_pearson", "conf_error_spearman")
 PREFIXES = ("", "raw_", "baseline_")
 
 CONFIDENCE = tuple(prefix + name for name in LIST_CONFIDENCE + CORRELATION for prefix in PREFIXES)
-_AT_K = (*RANKING, *EXPOSURE, *(prefix + name for name in LIST_CONFIDENCE for prefix in PREFIXES))
-_ALL = (*RANKING, *EXPOSURE, "gauc", *CONFIDENCE)
-_SMALLER = ("ece", *CORRELATION, "averagepopularity", "giniindex")
+RATING_ACCURACY = ("rmse", "mae")
+RATING_CONFIDENCE = ("nll", "crps", "ece", "coverage", "interval_width", "aurc", *CORRELATION, "std_error_pearson")
+RATING = (*RATING_ACCURACY, *(prefix + name for name in RATING_CONFIDENCE for prefix in PREFIXES[:2]))
+GRADED = "graded_ndcg"
+_AT_K = (*RANKING, GRADED, *EXPOSURE, *(prefix + name for name in LIST_CONFIDENCE for prefix in PREFIXES))
+LISTS = (*RANKING, GRADED, *EXPOSURE, "gauc", *CONFIDENCE)
+_ALL = (*LISTS, *RATING)
+_SMALLER = ("ece", *CORRELATION, "averagepopularity", "giniindex", *RATING_ACCURACY, "nll", "crps", "interval_width", "aurc")
 
 
 def stem(key: str) -> str:
@@ -26,11 +31,15 @@ def is_better_when_bigger(key: str) -> bool:
     return stem(key) not in _SMALLER
 
 
+def is_about_confidence(key: str) -> bool:
+    return stem(key) in (*LIST_CONFIDENCE, *RATING_CONFIDENCE)
+
+
 def needs_calibrator(key: str) -> bool:
-    return key.partition("@")[0] in CONFIDENCE and not key.startswith("raw_")
+    return is_about_confidence(key) and not key.startswith("raw_")
 
 
-def check_metrics(values: dict[str, Any]) -> None:
+def check_metrics(values: dict[str, Any], predicts_ratings: bool) -> None:
     """Refuse `metrics` or a `valid_metric` that the run could not compute."""
     key = values["valid_metric"].lower()
     name, at, k = key.partition("@")
@@ -40,9 +49,13 @@ def check_metrics(values: dict[str, Any]) -> None:
             raise UserError(
                 f"There is no metric '{metric}'.{suggest(metric, _ALL)}{hint} docs/metrics.md lists them all."
             )
+        if metric.lower() not in LISTS and not predicts_ratings:
+            raise UserError(f"{metric} needs a rating model such as MF, and {values['model']} only ranks.")
+    if stem(key) == "coverage":
+        raise UserError("coverage is best at interval_level, so it cannot be the valid_metric. Try nll.")
     if name not in _AT_K and at:
         raise UserError(f"valid_metric {name} has no list length. Did you mean '{name}'?")
-    if name in _AT_K and k not in map(str, values["topk"]):
+    if name in _AT_K and not (predicts_ratings and key in RATING) and k not in map(str, values["topk"]):
         nearest = min(values["topk"], key=lambda size: abs(size - int(k)) if k.isdecimal() else 0)
         raise UserError(
             f"valid_metric is {values['valid_metric']}, but topk is {values['topk']}. "

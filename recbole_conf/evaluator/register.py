@@ -11,6 +11,7 @@ from recbole.utils import EvaluatorType
 from recbole_conf.evaluator import functions, names
 
 _FUNCTIONS = {
+    names.GRADED: functions.graded_ndcg,
     "ece": functions.ece,
     "brier_skill": functions.brier_skill,
     "conf_auc": functions.conf_auc,
@@ -53,11 +54,21 @@ class ListMetric(ConfidenceMetric):
         }
 
 
+class GradedMetric(ConfidenceMetric):
+    """Compares the gains in each list with the best that it could hold."""
+
+    def values(self, gains: np.ndarray, best: np.ndarray) -> dict[str, float | None]:
+        return {f"{self.name}@{k}": self.function(gains[:, :k], best[:, :k]) for k in self.topk}
+
+
 def register_metrics() -> None:
     """Enter the metrics in RecBole's four tables."""
-    for name in set(names.CONFIDENCE) - set(tables.metrics_dict):
+    for name in {names.GRADED, *names.CONFIDENCE} - set(tables.metrics_dict):
         prefix = name.removesuffix(names.stem(name))
-        if names.stem(name) in names.LIST_CONFIDENCE:
+        base: type[ConfidenceMetric]
+        if name == names.GRADED:
+            base, need = GradedMetric, ["rec.gain", "rec.best_gain"]
+        elif names.stem(name) in names.LIST_CONFIDENCE:
             base, need = ListMetric, [f"rec.{prefix}confidence", "rec.topk"]
         else:
             base, need = ConfidenceMetric, [f"row.{prefix}confidence", "row.error"]

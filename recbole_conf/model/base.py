@@ -7,8 +7,9 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from torch import Tensor, nn
 
 from recbole_conf.config.rules import WEIGHT, Rule, integer
+from recbole_conf.data.pairs import PairSet
 
-Tables = tuple[Tensor, Tensor]
+Tables = Pairs = tuple[Tensor, Tensor]
 
 
 class Backbone(nn.Module):
@@ -31,8 +32,8 @@ class Backbone(nn.Module):
         self.user_embedding = nn.Parameter(std * torch.randn(dataset.user_num, size))
         self.item_embedding = nn.Parameter(std * torch.randn(dataset.item_num, size))
 
-    def encode(self) -> Tables:
-        """The vectors of all users [users, d] and of all items [items, d]."""
+    def encode(self, batch: Pairs | None = None) -> Tables:
+        """The vectors of all users [users, d] and items [items, d]. In training, `batch` is the step's pairs."""
         return self.user_embedding, self.item_embedding
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
@@ -45,17 +46,39 @@ class Backbone(nn.Module):
 
     def penalty(self, users: Tensor, items: Tensor) -> Tensor:
         """The L2 penalty on the embeddings in a batch, for each of its `len(users)` rows."""
-        total = batch_norm2(self.user_embedding, users) + batch_norm2(self.item_embedding, items)
-        return self.reg_weight * total / len(users)
+        total = self.row_penalty(self.user_embedding, users) + self.row_penalty(self.item_embedding, items)
+        return total / len(users)
+
+    def row_penalty(self, table: Tensor, ids: Tensor) -> Tensor:
+        return self.reg_weight * batch_norm2(table, ids)
 
 
-def batch_norm2(table: Tensor, ids: Tensor) -> Tensor:
-    """The sum of the squares of the rows `ids`, each as often as it occurs."""
+class NoFactors(Backbone):
+    """Scores every pair 0."""
+
+    settings: ClassVar[dict[str, Rule]] = {}
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config.replace(embedding_size=0, reg_weight=0.0, init_std=0.0), dataset)
+
+
+def batch_norm2(table: Tensor, ids: Tensor, weights: Tensor | None = None) -> Tensor:
+    """The sum of the squares of the rows `ids`, each as often as it occurs, and times its weight."""
     if len(ids) < len(table):
-        return table.index_select(0, ids).square().sum()
-    return table.square().view(len(table), -1).sum(dim=1) @ torch.bincount(ids, minlength=len(table)).to(
-        table
-    )
+        squares = table.index_select(0, ids).square().unsqueeze(-1).flatten(1).sum(dim=1)
+        return squares.sum() if weights is None else squares @ weights.index_select(0, ids)
+    counts = torch.bincount(ids, minlength=len(table)).to(table)
+    return table.square().unsqueeze(-1).flatten(1).sum(dim=1) @ (counts if weights is None else counts * weights)
+
+
+def known_or_mean(table: Tensor, cold: Tensor) -> Tensor:
+    """The table, with the mean of the trained rows in place of those that no training row reached."""
+    return torch.where(cold[:, None], table[~cold].mean(dim=0), table)
+
+
+def training_pairs(dataset: Any) -> PairSet:
+    users, items = (dataset.inter_feat[field].numpy() for field in (dataset.uid_field, dataset.iid_field))
+    return PairSet(users, items, (dataset.user_num, dataset.item_num))
 
 
 class Head(nn.Module):
@@ -83,19 +106,30 @@ class Recommender(GeneralRecommender):
     def setting_rules(cls) -> dict[str, Rule]:
         return cls.backbone_class.settings | cls.head_class.settings
 
-    def tables(self) -> Tables:
+    def tables(self, batch: Pairs | None = None) -> Tables:
         """The backbone's vectors. Evaluation computes them once for each state of the weights."""
         if self.training or torch.is_grad_enabled():
             self._encoded = None
-            return self.backbone.encode()
-        state = [(tensor.data_ptr(), tensor._version) for tensor in self.backbone.state_dict().values()]
+            return self.backbone.encode(batch) if self.training else self.with_priors(*self.backbone.encode())
+        state = [(tensor.data_ptr(), tensor._version) for tensor in self.backbone.parameters()]
         if self._encoded is None or self._encoded[0] != state:
-            self._encoded = state, self.backbone.encode()
+            self._encoded = state, self.with_priors(*self.backbone.encode())
         return self._encoded[1]
 
+    def train(self, mode: bool = True) -> "Recommender":
+        self._encoded = None  # a fused optimiser, or a write to `.data`, leaves no mark on a weight
+        return super().train(mode)
+
+    def with_priors(self, users: Tensor, items: Tensor) -> Tables:
+        """The tables for evaluation, in which no vector is untrained."""
+        raise NotImplementedError
+
+    def vectors(self, users: Tensor, items: Tensor) -> Tables:
+        user_table, item_table = self.tables((users, items))
+        return user_table.index_select(0, users), item_table.index_select(0, items)
+
     def backbone_score(self, users: Tensor, items: Tensor) -> Tensor:
-        user_table, item_table = self.tables()
-        return self.backbone.score(user_table.index_select(0, users), item_table.index_select(0, items))
+        return self.backbone.score(*self.vectors(users, items))
 
     def backbone_score_all(self, users: Tensor) -> Tensor:
         user_table, item_table = self.tables()

@@ -1,6 +1,16 @@
 """The models that users name. Each joins a backbone to a head; `docs/models.md` has the formulas."""
 
+from typing import Any
+
+from torch import Tensor
+
+from recbole_conf.model.base import NoFactors
+from recbole_conf.model.bayesian import CBPMF as CBPMF
+from recbole_conf.model.beta import BetaHead, ShapeBackbone
+from recbole_conf.model.gaussian import GaussianRatingHead, SquaredErrorHead
+from recbole_conf.model.ordinal import HistoryBackbone, OrdinalHead
 from recbole_conf.model.pairwise import GaussianHead, LogisticHead, PairwiseRecommender
+from recbole_conf.model.rating import RatingRecommender
 
 
 class BPRMF(PairwiseRecommender):
@@ -13,3 +23,36 @@ class UAMF(PairwiseRecommender):
     """Uncertainty-aware matrix factorisation, by Gaussian BPR (Pires 2026, section 6.3)."""
 
     head_class = GaussianHead
+
+
+class Biases(RatingRecommender):
+    """The global mean and two biases: the baseline that a rating model must beat."""
+
+    backbone_class, head_class = NoFactors, SquaredErrorHead
+
+
+class MF(RatingRecommender):
+    """The global mean, two biases and a dot product, by squared error."""
+
+    head_class = SquaredErrorHead
+
+
+class CPMF(RatingRecommender):
+    """MF with a precision for each user and item (Wang et al. 2018; Pires 2026, section 4.3)."""
+
+    head_class = GaussianRatingHead
+
+
+class OrdRec(RatingRecommender):
+    """SVD++ under each user's own thresholds (Pires 2026, section 4.2)."""
+
+    backbone_class, head_class = HistoryBackbone, OrdinalHead
+
+    def own_confidence(self, distribution: Any) -> Tensor:
+        return distribution.masses.amax(dim=-1)
+
+
+class LBD(RatingRecommender):
+    """Learned Beta distributions (Pires 2026, section 4.4)."""
+
+    backbone_class, head_class = ShapeBackbone, BetaHead

@@ -9,7 +9,7 @@ from torch.nn.functional import logsigmoid
 
 from recbole_conf.config.rules import WEIGHT, Rule, choice
 from recbole_conf.data.batches import PREFERENCE
-from recbole_conf.model.base import Head, Recommender
+from recbole_conf.model.base import Head, Recommender, Tables, known_or_mean
 from recbole_conf.model.precision import Precision
 
 
@@ -78,12 +78,17 @@ class PairwiseRecommender(Recommender):
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
         self.trains_on_rated_pairs = config["pair_loss"] == "ranknet"
+        counts = torch.bincount(dataset.inter_feat[self.USER_ID], minlength=self.n_users)
+        self.register_buffer("cold_users", counts == 0, persistent=False)
+
+    def with_priors(self, users: Tensor, items: Tensor) -> Tables:
+        return known_or_mean(users, self.cold_users), items  # every item is trained, as a rival at least
 
     def calculate_loss(self, interaction: Any) -> Tensor:
         users, items, rivals = (
             interaction[field] for field in (self.USER_ID, self.ITEM_ID, self.NEG_ITEM_ID)
         )
-        user_table, item_table = self.tables()
+        user_table, item_table = self.tables((users, items))
         vectors = user_table.index_select(0, users)
         own, rival = (
             self.backbone.score(vectors, item_table.index_select(0, ids)) for ids in (items, rivals)

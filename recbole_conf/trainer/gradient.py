@@ -63,7 +63,7 @@ class Trainer(StockTrainer):
                 record = {"epoch": epoch + 1, "loss": self._train_epoch(train_data, epoch)}
                 self.history.append(record)
                 stop = False
-                if valid_data is not None and self.eval_step and (epoch + 1) % self.eval_step == 0:
+                if valid_data is not None and self._validates(epoch + 1):
                     with self.average.applied():
                         if (score := valid_data()) is not None:
                             record["valid"] = score
@@ -104,6 +104,9 @@ class Trainer(StockTrainer):
             self.optimizer.step()
             self.average.update(len(train_data))
         return sum(values) / len(values)
+
+    def _validates(self, epoch: int) -> bool:
+        return bool(self.eval_step) and epoch % self.eval_step == 0
 
     def _note(self, score: float, epoch: int) -> bool:
         """Keep the weights if `score` is the best so far. Returns whether to stop."""

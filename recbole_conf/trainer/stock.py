@@ -50,12 +50,3 @@ class RaCTTrainer(Trainer):
         super().fit(train_data, valid_data)
 
 
-_TRAINERS = {"RecVAE": RecVAETrainer, "NCL": NCLTrainer, "RaCT": RaCTTrainer}
-
-
-def trainer_for(model: Any) -> type[Trainer]:
-    """The trainer of the model's class, or of the nearest base class that has one."""
-    names = (base.__name__ for base in type(model).__mro__)
-    return getattr(model, "trainer_class", None) or next(
-        (_TRAINERS[n] for n in names if n in _TRAINERS), Trainer
-    )

@@ -1,0 +1,10 @@
+# Chosen on the validation rows of ml-100k, ml-1m and amazon-beauty-5core.
+embedding_size: 64
+init_std: 0.01
+reg_weight: 0.06
+bias_prior: 5.0
+learning_rate: 0.01
+train_batch_size: 8192
+average_epochs: 4.0
+stopping_step: 5
+valid_metric: RMSE

@@ -1,0 +1,90 @@
+"""A calibrated distribution and a conformal interval around a model's predicted rating."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_conf.calibration.network import Network
+from recbole_conf.distributions import Distribution, Gaussian, Masses
+
+# The fewest rows for which each kind of calibrator is used.
+NETWORK_ROWS, LINEAR_ROWS = 5000, 500
+_MOST_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class RatingCalibrator:
+    """Starts from Normal(the model's mean, `widening` x its std), and lets a network correct that.
+
+    The correction is to the log mass of each level or, for continuous ratings, to the log std.
+    `reach` is the interval's half-width in calibrated stds; None if there were too few rows for one.
+    """
+
+    kind: str
+    widening: float
+    network: Network | None
+    reach: float | None = None
+
+    @classmethod
+    def fit(cls, raw: Gaussian, features: np.ndarray, ratings: Tensor, level: float) -> RatingCalibrator:
+        """Fit on three quarters of the validation rows, and find `reach` on the rest."""
+        order = torch.randperm(len(ratings), generator=torch.Generator().manual_seed(0))
+        spare = min(max(len(order) // 4, math.ceil(level / (1 - level)) + 1), len(order) // 2)
+        held, used = order[:spare], order[spare:][:_MOST_ROWS]
+
+        def part(rows: Tensor) -> tuple[Gaussian, np.ndarray]:
+            return replace(raw, mean=raw.mean[rows], std=raw.std[rows]), features[rows.numpy()]
+
+        fitted = cls._fit_distribution(*part(used), ratings[used])
+        centre = raw.mean[held]
+        errors = (ratings[held] - centre).abs() / spread_about(fitted.distribution(*part(held)), centre)
+        return replace(fitted, reach=conformal_quantile(errors.numpy(), level))
+
+    @classmethod
+    def _fit_distribution(cls, raw: Gaussian, features: np.ndarray, ratings: Tensor) -> RatingCalibrator:
+        squares = ((ratings - raw.mean) / raw.std).square()
+        widening = math.sqrt((squares.sum().item() + 1) / (len(ratings) + 1))
+        if len(ratings) < LINEAR_ROWS:
+            return cls("scale", widening, None)
+        kind, scale = "network" if len(ratings) >= NETWORK_ROWS else "linear", raw.scale
+        outputs = len(scale.values) if scale.has_levels else 1
+        network = Network(features.shape[1], 32 if kind == "network" else 0, outputs)
+        start, levels = _log_masses(raw, widening).float(), scale.index(ratings)
+        squares = (squares / widening**2).float()
+
+        def loss(corrections: Tensor) -> Tensor:
+            if scale.has_levels:
+                # Levels go first, where the softmax is several times faster.
+                logits = (start + corrections).T.contiguous()
+                return -logits.log_softmax(dim=0).gather(0, levels[None]).sum()
+            return (corrections[:, 0] + squares * torch.exp(-2 * corrections[:, 0]) / 2).sum()
+
+        network.fit(features, loss, ridge=10.0, steps=80)
+        return cls(kind, widening, network)
+
+    def distribution(self, raw: Gaussian, features: np.ndarray) -> Distribution:
+        corrections = torch.zeros(1, 1) if self.network is None else self.network.evaluate(features)
+        if raw.scale.has_levels:
+            return Masses((_log_masses(raw, self.widening) + corrections).softmax(dim=1), raw.scale)
+        return replace(raw, std=raw.std * self.widening * corrections[:, 0].exp())
+
+
+def _log_masses(raw: Gaussian, widening: float) -> Tensor:
+    # Real ratings have heavier tails than a Gaussian.
+    return (replace(raw, std=raw.std * widening).log_masses().exp() + 1e-3).log()
+
+
+def spread_about(distribution: Distribution, centre: Tensor) -> Tensor:
+    """The root of the expected squared distance between the rating and `centre`."""
+    return torch.hypot(distribution.std, distribution.mean - centre)
+
+
+def conformal_quantile(errors: np.ndarray, level: float) -> float | None:
+    """A bound that a new error stays within with chance `level` or more; None if only infinity is one."""
+    place = math.ceil(round((len(errors) + 1) * level, 9))
+    return float(np.sort(errors)[place - 1]) if place <= len(errors) else None

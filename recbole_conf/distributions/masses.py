@@ -1,0 +1,66 @@
+"""A rating with a mass on each level or, for continuous ratings, spread evenly over each bin."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from recbole_conf.distributions.scale import RatingScale
+
+_LEAST_MASS = 1e-12
+
+
+@dataclass(frozen=True)
+class Masses:
+    masses: Tensor  # [..., levels]
+    scale: RatingScale
+
+    @property
+    def mean(self) -> Tensor:
+        return self.masses @ self._points
+
+    @property
+    def std(self) -> Tensor:
+        squares = (self._points - self.mean[..., None]).square()
+        return ((self.masses * squares).sum(dim=-1) + self._width**2 / 12).clamp(min=1e-12).sqrt()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        gaps = value[..., None] - self._points
+        passed = gaps >= 0 if self.scale.has_levels else (gaps / self._width + 0.5).clamp(0, 1)
+        return (self.masses * passed).sum(dim=-1)
+
+    def log_prob(self, rating: Tensor) -> Tensor:
+        """The log mass of the rating's level, or the log density where ratings are continuous."""
+        mass = self.masses.gather(-1, self.scale.index(rating)[..., None])[..., 0]
+        return (mass.clamp(min=_LEAST_MASS) / (self._width or 1)).log()
+
+    def within(self, centre: Tensor, delta: float) -> Tensor:
+        if not self.scale.has_levels:
+            return self.cdf(centre + delta) - self.cdf(centre - delta)
+        return (self.masses * ((self._points - centre[..., None]).abs() <= delta)).sum(dim=-1).clamp(max=1)
+
+    def interval(self, level: float) -> tuple[Tensor, Tensor]:
+        return self._quantile((1 - level) / 2), self._quantile((1 + level) / 2)
+
+    def crps(self, rating: Tensor) -> Tensor:
+        """E|X - rating| - E|X - X'| / 2."""
+        points, width = self._points, self._width
+        gaps = (points - rating[..., None]).abs()
+        if width:
+            gaps = torch.where(gaps < width / 2, gaps.square() / width + width / 4, gaps)
+        apart = (points - points[:, None]).abs().fill_diagonal_(width / 3)
+        return (self.masses * (gaps - self.masses @ apart / 2)).sum(dim=-1)
+
+    def _quantile(self, share: float) -> Tensor:
+        totals = self.masses.cumsum(dim=-1)
+        index = (totals[..., :-1] < share).sum(dim=-1, keepdim=True)
+        excess = (totals.gather(-1, index) - share) / self.masses.gather(-1, index).clamp(min=_LEAST_MASS)
+        return (self._points[index] + self._width * (0.5 - excess))[..., 0]
+
+    @property
+    def _points(self) -> Tensor:
+        return self.scale.points(self.masses)
+
+    @property
+    def _width(self) -> float:
+        return 0.0 if self.scale.has_levels else self.scale.step

@@ -1,0 +1,152 @@
+"""The recommender that predicts a rating's distribution, and what its heads share."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import torch
+from recbole.model.abstract_recommender import GeneralRecommender
+from recbole.utils import InputType
+from torch import Tensor, nn
+
+from recbole_conf.config.rules import WEIGHT, Rule
+from recbole_conf.data.ratings import Ratings
+from recbole_conf.distributions import Distribution, Gaussian, Masses
+from recbole_conf.model.base import Head, Recommender, batch_norm2, known_or_mean
+
+_PAIRS_AT_ONCE = 32_768  # few enough to stay in the processor's cache
+
+
+class Offsets(nn.Module):
+    """A global value plus a user's and an item's deviation from it, which a Gaussian prior draws to 0."""
+
+    user_share: Tensor
+    item_share: Tensor
+
+    def __init__(self, ratings: Ratings, start: Tensor, prior: float, per_item: bool = True) -> None:
+        super().__init__()
+        self.prior, self.common = prior, nn.Parameter(start.clone())
+        self.user = nn.Parameter(torch.zeros(len(ratings.user_counts), *start.shape))
+        self.item = nn.Parameter(torch.zeros(len(ratings.item_counts), *start.shape)) if per_item else None
+        # Each of a user's rows carries an equal share of the user's prior.
+        self.register_buffer("user_share", 1 / ratings.user_counts.clamp(min=1), persistent=False)
+        self.register_buffer("item_share", 1 / ratings.item_counts.clamp(min=1), persistent=False)
+
+    def forward(self, users: Tensor, items: Tensor) -> Tensor:
+        value = self.common + _rows(self.user, users)
+        return value if self.item is None else value + _rows(self.item, items)
+
+    def penalty(self, users: Tensor, items: Tensor) -> Tensor:
+        total = batch_norm2(self.user, users, self.user_share)
+        if self.item is not None:
+            total = total + batch_norm2(self.item, items, self.item_share)
+        return self.prior * total / len(users)
+
+
+def _rows(table: Tensor, ids: Tensor) -> Tensor:
+    return table.index_select(0, ids.reshape(-1)).view(*ids.shape, *table.shape[1:])
+
+
+class RatingHead(Head):
+    """Turns a backbone's score into a distribution. `users` and `items` broadcast against each other."""
+
+    settings: ClassVar[dict[str, Rule]] = {"bias_prior": WEIGHT}
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.ratings = Ratings(config, dataset)
+        self.scale = self.ratings.scale
+
+    def distribution(self, users: Tensor, items: Tensor, score: Tensor) -> Distribution:
+        raise NotImplementedError
+
+    def loss(self, users: Tensor, items: Tensor, score: Tensor, ratings: Tensor) -> Tensor:
+        """The mean over the batch, with the penalties on the head's own weights."""
+        raise NotImplementedError
+
+    def ranking_score(self, distribution: Distribution) -> Tensor:
+        return distribution.mean
+
+
+class RatingModel(GeneralRecommender):
+    """What the evaluation asks of any rating model. A subclass supplies `distribution` and its scores."""
+
+    input_type = InputType.POINTWISE
+    predicts_ratings = True
+    cold_users: Tensor
+    cold_items: Tensor
+    marginal: Tensor
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        ratings = Ratings(config, dataset)
+        self.RATING, self.scale = config["RATING_FIELD"], ratings.scale
+        self.delta: float = config["confidence_delta"] or self.scale.span / 4
+        self.cold_variances = [ratings.between_variance(ids) for ids in (ratings.users, ratings.items)]
+        self.register_buffer("cold_users", ratings.user_counts == 0, persistent=False)
+        self.register_buffer("cold_items", ratings.item_counts == 0, persistent=False)
+        self.register_buffer("marginal", ratings.marginal(), persistent=False)
+
+    def distribution(self, users: Tensor, items: Tensor) -> Distribution:
+        raise NotImplementedError
+
+    def rating_distribution(self, users: Tensor, items: Tensor) -> Distribution:
+        """The distribution in double precision on the CPU, with its mean inside the scale."""
+        blocks = zip(users.split(_PAIRS_AT_ONCE // 8), items.split(_PAIRS_AT_ONCE // 8), strict=True)
+        parts: list[Any] = [self.distribution(*block) for block in blocks]
+
+        def joined(name: str) -> Tensor:
+            return torch.cat([getattr(part, name) for part in parts]).double().cpu()
+
+        if isinstance(parts[0], Masses):
+            return Masses(nn.functional.normalize(joined("masses"), p=1, dim=-1), self.scale)
+        return Gaussian(joined("mean").clamp(self.scale.low, self.scale.high), joined("std"), self.scale)
+
+    def widen(self, distribution: Distribution, users: Tensor, items: Tensor) -> Distribution:
+        """Add what is unknown about a user or an item that has no training rating."""
+        user, item = self.cold_users[users], self.cold_items[items]
+        if isinstance(distribution, Masses):
+            share = (user | item)[..., None] * 0.5
+            return replace(distribution, masses=distribution.masses.lerp(self.marginal, share))
+        extra = user * self.cold_variances[0] + item * self.cold_variances[1]
+        return replace(distribution, std=(distribution.std.square() + extra).sqrt())
+
+    def score_sigma(self, users: Tensor, items: Tensor) -> Tensor:
+        return self.rating_distribution(users, items).std
+
+    def raw_confidence(self, users: Tensor, items: Tensor, scores: Tensor) -> Tensor:
+        return self.own_confidence(self.rating_distribution(users, items))
+
+    def own_confidence(self, distribution: Distribution) -> Tensor:
+        return distribution.within(distribution.mean, self.delta)
+
+
+class RatingRecommender(RatingModel, Recommender):
+    """A backbone and a rating head, trained by gradient descent."""
+
+    def calculate_loss(self, interaction: Any) -> Tensor:
+        users, items = interaction[self.USER_ID], interaction[self.ITEM_ID]
+        score = self.backbone.score(*self.vectors(users, items))
+        loss = self.head.loss(users, items, score, interaction[self.RATING])
+        return loss + self.backbone.penalty(users, items)
+
+    def with_priors(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        return known_or_mean(users, self.cold_users), known_or_mean(items, self.cold_items)
+
+    def distribution(self, users: Tensor, items: Tensor) -> Distribution:
+        return self.widen(self.head.distribution(users, items, self.backbone_score(users, items)), users, items)
+
+    def predict(self, interaction: Any) -> Tensor:
+        return self.head.ranking_score(self.distribution(interaction[self.USER_ID], interaction[self.ITEM_ID]))
+
+    def full_sort_predict(self, interaction: Any) -> Tensor:
+        users = interaction[self.USER_ID]
+        items, size = torch.arange(self.n_items, device=users.device)[None], self._rows_at_once(users)
+        blocks = zip(users[:, None].split(size), self.backbone_score_all(users).split(size), strict=True)
+        scores = [
+            self.head.ranking_score(self.widen(self.head.distribution(block, items, score), block, items))
+            for block, score in blocks
+        ]
+        return torch.cat(scores).view(-1)
+
+    def _rows_at_once(self, users: Tensor) -> int:
+        return max(_PAIRS_AT_ONCE // self.n_items if users.is_cpu else len(users), 1)

@@ -1,0 +1,71 @@
+"""A sparse matrix of fixed pattern times a dense one, with a gradient for both."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class Sparse(nn.Module):
+    """The pattern of a matrix and of its transpose in CSR form. Nothing of size entries x columns is built.
+
+    The entries must be distinct and sorted by row, then column. Values are given in that order.
+    """
+
+    rows: Tensor
+    columns: Tensor
+    starts: Tensor
+    t_order: Tensor
+    t_columns: Tensor
+    t_starts: Tensor
+
+    def __init__(self, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> None:
+        super().__init__()
+        self.shape = shape
+        order = np.argsort(columns, kind="stable")
+        indices = {"rows": rows, "columns": columns, "t_order": order, "t_columns": rows[order]}
+        for name, ids, size in (("starts", rows, shape[0]), ("t_starts", columns, shape[1])):
+            indices[name] = np.r_[0, np.cumsum(np.bincount(ids, minlength=size))]
+        for name, values in indices.items():
+            self.register_buffer(name, torch.from_numpy(values.astype(np.int32)), persistent=False)
+
+    def matrix(self, values: Tensor) -> Tensor:
+        return torch.sparse_csr_tensor(self.starts, self.columns, values, self.shape, check_invariants=False)
+
+    def transposed(self, values: Tensor) -> Tensor:
+        values, shape = values.index_select(0, self.t_order), self.shape[::-1]
+        return torch.sparse_csr_tensor(self.t_starts, self.t_columns, values, shape, check_invariants=False)
+
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        """left[row] . right[column] for each entry."""
+        pattern = self.matrix(left.new_zeros(len(self.rows)))
+        return torch.sparse.sampled_addmm(pattern, left.contiguous(), right.contiguous().T, beta=0).values()
+
+    def forward(self, values: Tensor, dense: Tensor, symmetric: bool = False) -> Tensor:
+        """The product. A `symmetric` matrix is its own transpose, which saves work in the gradient."""
+        return _Product.apply(values, dense, self, symmetric)
+
+
+def multiply(matrix: Tensor, dense: Tensor) -> Tensor:
+    """CSR times dense, without a gradient."""
+    return matrix @ dense.contiguous()
+
+
+class _Product(torch.autograd.Function):
+    """For Y = A X: dX = A' dY, and dA_ij = dY_i . X_j."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, dense: Tensor, pattern: Sparse, symmetric: bool) -> Tensor:
+        context.save_for_backward(values, dense if values.requires_grad else None)
+        context.pattern, context.symmetric = pattern, symmetric
+        return multiply(pattern.matrix(values), dense)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (values, dense), pattern = context.saved_tensors, context.pattern
+        for_values = pattern.dots(gradient, dense) if context.needs_input_grad[0] else None
+        if not context.needs_input_grad[1]:
+            return for_values, None, None, None
+        transposed = pattern.matrix(values) if context.symmetric else pattern.transposed(values)
+        return for_values, multiply(transposed, gradient), None, None
