@@ -39,7 +39,7 @@ def execute(settings: Settings) -> Run:
         with _timed(seconds, "fit"):
             model = build_model(settings, config, split)
             evaluation = Evaluation(config, split, model)
-            trainer = trainer_for(model)(config, model)
+            trainer = trainer_for(config, model)(config, model)
             trainer.fit(training_batches(config, split, model), evaluation.valid_score)
         with _timed(seconds, "calibrate"):
             calibration = evaluation.calibrate()

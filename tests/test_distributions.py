@@ -19,7 +19,9 @@ def doubles(*values):
 def test_the_incomplete_beta_function_agrees_with_scipy(largest):
     generator = np.random.default_rng(0)
     a, b = np.exp(generator.uniform(np.log(0.01), np.log(largest), (2, 5000)))
-    x = np.where(generator.random(5000) < 0.5, generator.random(5000), generator.beta(a, b)).clip(1e-6, 1 - 1e-6)
+    x = np.where(generator.random(5000) < 0.5, generator.random(5000), generator.beta(a, b)).clip(
+        1e-6, 1 - 1e-6
+    )
     found = betainc(*map(torch.from_numpy, (a, b, x)))
     np.testing.assert_allclose(found, special.betainc(a, b, x), atol=1e-8)
     single = [torch.from_numpy(values).float() for values in (a, b, x)]

@@ -16,7 +16,10 @@ def sides():
     torch.manual_seed(0)
     users, items = torch.arange(COPIES).repeat_interleave(4), torch.arange(4).repeat(COPIES)
     ratings, cpu = torch.from_numpy(RATINGS).float().repeat(COPIES), torch.device("cpu")
-    own, other = Side(users, items, ratings, (COPIES, 4), 2, cpu), Side(items, users, ratings, (4, COPIES), 2, cpu)
+    own, other = (
+        Side(users, items, ratings, (COPIES, 4), 2, cpu),
+        Side(items, users, ratings, (4, COPIES), 2, cpu),
+    )
     own.factors[:], other.factors, other.vectors = 1.5, torch.tensor([0.5, 1, 2, 3]), torch.randn(4, 3)
     return own, other
 

@@ -96,7 +96,8 @@ def test_an_id_with_no_training_row_gets_the_prior(run, as_dataset, model):
     warm = torch.arange(1, 51, device=done.model.device)
     with torch.no_grad():
         usual, *colds = (
-            done.model.rating_distribution(warm * users, warm * items) for users, items in ((1, 1), (0, 1), (1, 0))
+            done.model.rating_distribution(warm * users, warm * items)
+            for users, items in ((1, 1), (0, 1), (1, 0))
         )
     for cold in colds:
         assert cold.std.mean() > usual.std.mean()

@@ -3,7 +3,8 @@ embedding_size: 64
 init_std: 0.01
 reg_weight: 0.006
 pair_loss: bpr
-learning_rate: 0.01
+learner: sparse_adam
+learning_rate: 0.02
 train_batch_size: 8192
 average_epochs: 8.0
 stopping_step: 8

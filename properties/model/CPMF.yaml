@@ -1,7 +1,8 @@
 # Chosen on the validation rows of ml-100k, ml-1m and amazon-beauty-5core.
 embedding_size: 64
 init_std: 0.01
-reg_weight: 0.06
+reg_weight: 0.025
+factor_prior: 4.0
 bias_prior: 5.0
 precision_prior: 5.0
 learning_rate: 0.01

@@ -1,11 +1,12 @@
 # Chosen on the validation rows of ml-100k, ml-1m and amazon-beauty-5core.
 embedding_size: 128
-init_std: 0.1
-reg_weight: 0.001
-bias_prior: 2.0
+init_std: 0.03
+reg_weight: 0.015
+factor_prior: 1.0
+bias_prior: 0.5
 bins: adaptive
-bin_prior: 2.0
-learning_rate: 0.01
+bin_prior: 1.0
+learning_rate: 0.005
 train_batch_size: 8192
 average_epochs: 4.0
 stopping_step: 5

@@ -4,6 +4,7 @@ init_std: 0.01
 reg_weight: 0.01
 precision_reg_weight: 0.1
 pair_loss: bpr
+learner: sparse_adam
 learning_rate: 0.01
 train_batch_size: 8192
 average_epochs: 8.0

@@ -79,7 +79,9 @@ class Dataset(StockDataset):
             if len(scale) == 3:
                 wrong |= ((steps := (ratings - scale[0]) / scale[2]) - steps.round()).abs() > 1e-6
             for line, rating in ratings[wrong].head(1).items():
-                raise UserError(f"{filepath}, line {line}: the rating {rating:g} is not on rating_scale {scale}.")
+                raise UserError(
+                    f"{filepath}, line {line}: the rating {rating:g} is not on rating_scale {scale}."
+                )
         for field, type_name in types.items():
             length = 1
             if type_name.endswith("_seq"):

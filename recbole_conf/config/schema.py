@@ -121,7 +121,7 @@ GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
     "Training": {
         "epochs": (integer(1), "the most passes over the training rows"),
         "train_batch_size": (integer(1), "rows in a step, negatives included"),
-        "learner": (choice("adam", "adamw", "sgd", "adagrad", "rmsprop"), "the optimiser"),
+        "learner": (choice("adam", "sparse_adam", "adamw", "sgd", "adagrad", "rmsprop"), "the optimiser"),
         "learning_rate": (POSITIVE, "its step size"),
         "weight_decay": (WEIGHT, "its weight decay"),
         "average_epochs": (WEIGHT, "use the weights' running average over this many epochs; 0 for none"),
@@ -159,7 +159,10 @@ GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
         "valid_metric": (TEXT, "what early stopping follows"),
         "threshold": (optional(mapping_of(number())), "held-out rows below it are no hits: {rating: 4}"),
         "calibration": (BOOLEAN, "fit the calibrators behind `confidence`"),
-        "confidence_delta": (optional(POSITIVE), "how near a rating must be; by default a quarter of the range"),
+        "confidence_delta": (
+            optional(POSITIVE),
+            "how near a rating must be; by default a quarter of the range",
+        ),
         "interval_level": (number("(0, 1)"), "the share of ratings that `lower` and `upper` should bound"),
         "eval_batch_size": (integer(1), "scores held at once"),
         "metric_decimal_place": (integer(0, 15), ""),

@@ -40,7 +40,9 @@ class Evaluation:
         self.test = Task(split, "test", modes["test"], threshold, seed)
         self.valid_key: str = config["valid_metric"].lower()
         self.calibrators: dict[str, HitCalibrator] = {}
-        self.ratings = RatingPredictor(config, split, model) if getattr(model, "predicts_ratings", False) else None
+        self.ratings = (
+            RatingPredictor(config, split, model) if getattr(model, "predicts_ratings", False) else None
+        )
         if names.GRADED in self._list_metrics():
             Ratings(config, split.dataset)  # refuses data without ratings before any training
 
@@ -97,7 +99,9 @@ class Evaluation:
         outcome.tables["topk"] = pd.DataFrame(columns=_LIST_COLUMNS)
         if len(task.users):
             metrics = self._list_metrics()
-            ranking = rank(self._scorer(), task, max(self.config["topk"]), self.calibrators, "gauc" in metrics)
+            ranking = rank(
+                self._scorer(), task, max(self.config["topk"]), self.calibrators, "gauc" in metrics
+            )
             outcome.metrics |= ranking_metrics(ranking, task, self.config, metrics)
             outcome.tables["topk"] = self._table(ranking.lists)
         return outcome

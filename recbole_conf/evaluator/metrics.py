@@ -62,6 +62,8 @@ def _collect_gains(data: DataStruct, task: Task, scale: RatingScale) -> None:
     held = part.pairs.contains(users.ravel(), items.ravel()).reshape(items.shape)
     found[held] = gains[part.pairs.position(users[held], items[held])]
     rows, places = np.nonzero(np.arange(items.shape[1]) < part.pairs.counts[task.users, None])
-    best[rows, places] = gains[np.lexsort((-gains, part.pairs.users))][part.pairs.starts[task.users[rows]] + places]
+    best[rows, places] = gains[np.lexsort((-gains, part.pairs.users))][
+        part.pairs.starts[task.users[rows]] + places
+    ]
     data.set("rec.gain", found)
     data.set("rec.best_gain", best)

@@ -13,13 +13,32 @@ PREFIXES = ("", "raw_", "baseline_")
 
 CONFIDENCE = tuple(prefix + name for name in LIST_CONFIDENCE + CORRELATION for prefix in PREFIXES)
 RATING_ACCURACY = ("rmse", "mae")
-RATING_CONFIDENCE = ("nll", "crps", "ece", "coverage", "interval_width", "aurc", *CORRELATION, "std_error_pearson")
+RATING_CONFIDENCE = (
+    "nll",
+    "crps",
+    "ece",
+    "coverage",
+    "interval_width",
+    "aurc",
+    *CORRELATION,
+    "std_error_pearson",
+)
 RATING = (*RATING_ACCURACY, *(prefix + name for name in RATING_CONFIDENCE for prefix in PREFIXES[:2]))
 GRADED = "graded_ndcg"
 _AT_K = (*RANKING, GRADED, *EXPOSURE, *(prefix + name for name in LIST_CONFIDENCE for prefix in PREFIXES))
 LISTS = (*RANKING, GRADED, *EXPOSURE, "gauc", *CONFIDENCE)
 _ALL = (*LISTS, *RATING)
-_SMALLER = ("ece", *CORRELATION, "averagepopularity", "giniindex", *RATING_ACCURACY, "nll", "crps", "interval_width", "aurc")
+_SMALLER = (
+    "ece",
+    *CORRELATION,
+    "averagepopularity",
+    "giniindex",
+    *RATING_ACCURACY,
+    "nll",
+    "crps",
+    "interval_width",
+    "aurc",
+)
 
 
 def stem(key: str) -> str:

@@ -74,7 +74,9 @@ class RatingPredictor:
         raw, calibrated = forecasts["raw_"], forecasts.get("")
         columns = {"mean": raw.mean.numpy(), "std": raw.std.numpy(), "raw_confidence": raw.confidence.numpy()}
         for name in ("std", "confidence", "lower", "upper"):
-            columns[name] = getattr(calibrated, name).numpy() if calibrated else np.full(len(raw.mean), np.nan)
+            columns[name] = (
+                getattr(calibrated, name).numpy() if calibrated else np.full(len(raw.mean), np.nan)
+            )
         return columns
 
     def metrics(self, forecasts: dict[str, Forecast], part: Part) -> dict[str, float]:
@@ -99,7 +101,9 @@ class RatingPredictor:
         pairs = (torch.as_tensor(ids, device=self.config["device"]) for ids in (users, items))
         raw = self.model.eval().rating_distribution(*pairs)
         if not ((raw.mean + raw.std).isfinite() & (raw.std > 0)).all():
-            raise UserError(f"{self.config['model']} predicted a rating that is no number. Lower learning_rate.")
+            raise UserError(
+                f"{self.config['model']} predicted a rating that is no number. Lower learning_rate."
+            )
         return raw
 
     def _inputs(self, raw: Distribution, users: np.ndarray, items: np.ndarray) -> tuple[Gaussian, np.ndarray]:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from recbole_conf.config.rules import WEIGHT, Rule, integer
 from recbole_conf.data.pairs import PairSet
+from recbole_conf.model.rows import batch_norm2, rows
 
 Tables = Pairs = tuple[Tensor, Tensor]
 
@@ -24,6 +25,8 @@ class Backbone(nn.Module):
         "reg_weight": WEIGHT,
         "init_std": WEIGHT,
     }
+    user_decay: Tensor
+    item_decay: Tensor
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__()
@@ -31,6 +34,14 @@ class Backbone(nn.Module):
         size, std = config["embedding_size"], config["init_std"]
         self.user_embedding = nn.Parameter(std * torch.randn(dataset.user_num, size))
         self.item_embedding = nn.Parameter(std * torch.randn(dataset.item_num, size))
+        # A row's penalty: reg_weight, and for rating models its share of a prior that counts once for each id.
+        for side, field, count in (
+            ("user", dataset.uid_field, dataset.user_num),
+            ("item", dataset.iid_field, dataset.item_num),
+        ):
+            counts = torch.bincount(dataset.inter_feat[field], minlength=count).clamp(min=1)
+            decay = self.reg_weight + (config["factor_prior"] or 0) / counts
+            self.register_buffer(f"{side}_decay", decay, persistent=False)
 
     def encode(self, batch: Pairs | None = None) -> Tables:
         """The vectors of all users [users, d] and items [items, d]. In training, `batch` is the step's pairs."""
@@ -46,11 +57,8 @@ class Backbone(nn.Module):
 
     def penalty(self, users: Tensor, items: Tensor) -> Tensor:
         """The L2 penalty on the embeddings in a batch, for each of its `len(users)` rows."""
-        total = self.row_penalty(self.user_embedding, users) + self.row_penalty(self.item_embedding, items)
-        return total / len(users)
-
-    def row_penalty(self, table: Tensor, ids: Tensor) -> Tensor:
-        return self.reg_weight * batch_norm2(table, ids)
+        total = batch_norm2(self.user_embedding, users, self.user_decay)
+        return (total + batch_norm2(self.item_embedding, items, self.item_decay)) / len(users)
 
 
 class NoFactors(Backbone):
@@ -60,15 +68,6 @@ class NoFactors(Backbone):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config.replace(embedding_size=0, reg_weight=0.0, init_std=0.0), dataset)
-
-
-def batch_norm2(table: Tensor, ids: Tensor, weights: Tensor | None = None) -> Tensor:
-    """The sum of the squares of the rows `ids`, each as often as it occurs, and times its weight."""
-    if len(ids) < len(table):
-        squares = table.index_select(0, ids).square().unsqueeze(-1).flatten(1).sum(dim=1)
-        return squares.sum() if weights is None else squares @ weights.index_select(0, ids)
-    counts = torch.bincount(ids, minlength=len(table)).to(table)
-    return table.square().unsqueeze(-1).flatten(1).sum(dim=1) @ (counts if weights is None else counts * weights)
 
 
 def known_or_mean(table: Tensor, cold: Tensor) -> Tensor:
@@ -126,11 +125,11 @@ class Recommender(GeneralRecommender):
 
     def vectors(self, users: Tensor, items: Tensor) -> Tables:
         user_table, item_table = self.tables((users, items))
-        return user_table.index_select(0, users), item_table.index_select(0, items)
+        return rows(user_table, users), rows(item_table, items)
 
     def backbone_score(self, users: Tensor, items: Tensor) -> Tensor:
         return self.backbone.score(*self.vectors(users, items))
 
     def backbone_score_all(self, users: Tensor) -> Tensor:
         user_table, item_table = self.tables()
-        return self.backbone.score_all(user_table.index_select(0, users), item_table)
+        return self.backbone.score_all(rows(user_table, users), item_table)

@@ -38,7 +38,7 @@ class CBPMF(RatingModel):
     @classmethod
     def setting_rules(cls) -> dict[str, Rule]:
         shape = number("(1, inf)")
-        own = {"burn_in": number("[0, 1)"), "thinning": integer(1), "factor_prior": POSITIVE}
+        own = {"burn_in": number("[0, 1)"), "thinning": integer(1), "wishart_prior": POSITIVE}
         return {"embedding_size": integer(1), "precision_shape": shape} | own
 
     @staticmethod
@@ -63,7 +63,9 @@ class CBPMF(RatingModel):
         noise = (self.user_noise[users] * self.item_noise[items]).sum(dim=1) / self.kept
         mean = means.mean(dim=1)
         std = self.ratings.std * ((means - mean[:, None]).square().mean(dim=1) + noise).sqrt()
-        return self.widen(Gaussian(self.ratings.mean + self.ratings.std * mean, std, self.scale), users, items)
+        return self.widen(
+            Gaussian(self.ratings.mean + self.ratings.std * mean, std, self.scale), users, items
+        )
 
     def predict(self, interaction: Any) -> Tensor:
         return self.distribution(interaction[self.USER_ID], interaction[self.ITEM_ID]).mean

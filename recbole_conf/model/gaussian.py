@@ -50,7 +50,9 @@ class GaussianRatingHead(SquaredErrorHead):
         return self.precision(users, items)
 
     def error_loss(self, users: Tensor, items: Tensor, error: Tensor) -> Tensor:
-        loss = self.row_losses(error, self.precision(users, items)).mean() + self.precision.penalty(users, items)
+        loss = self.row_losses(error, self.precision(users, items)).mean() + self.precision.penalty(
+            users, items
+        )
         # In units of squared error. Otherwise the weight of the L2 penalty would move with alpha, and
         # the variance would soak up the error while the mean stopped learning.
         return loss * 2 * torch.exp(-self.precision.common.detach())

@@ -10,6 +10,7 @@ from recbole_conf.config.rules import BOOLEAN, WEIGHT
 from recbole_conf.distributions import Masses
 from recbole_conf.model.base import Backbone, Pairs, Tables, training_pairs
 from recbole_conf.model.rating import Offsets, RatingHead
+from recbole_conf.model.rows import batch_norm2
 from recbole_conf.model.sparse import Sparse
 
 
@@ -35,9 +36,10 @@ class HistoryBackbone(Backbone):
         return self.user_embedding + self.history(self.weights, self.history_embedding), self.item_embedding
 
     def penalty(self, users: Tensor, items: Tensor) -> Tensor:
-        return super().penalty(users, items) + (
-            0 if self.history_embedding is None else self.row_penalty(self.history_embedding, items) / len(users)
-        )
+        total = super().penalty(users, items)
+        if self.history_embedding is None:
+            return total
+        return total + batch_norm2(self.history_embedding, items, self.item_decay) / len(users)
 
 
 class OrdinalHead(RatingHead):

@@ -11,6 +11,7 @@ from recbole_conf.config.rules import WEIGHT, Rule, choice
 from recbole_conf.data.batches import PREFERENCE
 from recbole_conf.model.base import Head, Recommender, Tables, known_or_mean
 from recbole_conf.model.precision import Precision
+from recbole_conf.model.rows import rows
 
 
 class LogisticHead(Head):
@@ -89,10 +90,8 @@ class PairwiseRecommender(Recommender):
             interaction[field] for field in (self.USER_ID, self.ITEM_ID, self.NEG_ITEM_ID)
         )
         user_table, item_table = self.tables((users, items))
-        vectors = user_table.index_select(0, users)
-        own, rival = (
-            self.backbone.score(vectors, item_table.index_select(0, ids)) for ids in (items, rivals)
-        )
+        vectors = rows(user_table, users)
+        own, rival = (self.backbone.score(vectors, rows(item_table, ids)) for ids in (items, rivals))
         margin = self.head.margin(users, items, rivals, own - rival)
         loss = -self.head.log_cdf(margin)
         if self.trains_on_rated_pairs:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from recbole_conf.model.base import batch_norm2
+from recbole_conf.model.rows import batch_norm2, rows
 
 
 class Precision(nn.Module):
@@ -20,7 +20,7 @@ class Precision(nn.Module):
         self.log_item = nn.Parameter(torch.zeros(n_items))
 
     def variance(self, users: Tensor, items: Tensor) -> Tensor:
-        return torch.exp(-self.log_alpha - self.log_user.take(users) - self.log_item.take(items))
+        return torch.exp(-self.log_alpha - rows(self.log_user, users) - rows(self.log_item, items))
 
     def penalty(self, users: Tensor, items: Tensor) -> Tensor:
         total = batch_norm2(self.log_user, users) + batch_norm2(self.log_item, items)

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from recbole_conf.config.rules import WEIGHT, Rule
 from recbole_conf.data.ratings import Ratings
 from recbole_conf.distributions import Distribution, Gaussian, Masses
-from recbole_conf.model.base import Head, Recommender, batch_norm2, known_or_mean
+from recbole_conf.model.base import Head, Recommender, known_or_mean
+from recbole_conf.model.rows import batch_norm2, rows
 
 _PAIRS_AT_ONCE = 32_768  # few enough to stay in the processor's cache
 
@@ -32,8 +33,8 @@ class Offsets(nn.Module):
         self.register_buffer("item_share", 1 / ratings.item_counts.clamp(min=1), persistent=False)
 
     def forward(self, users: Tensor, items: Tensor) -> Tensor:
-        value = self.common + _rows(self.user, users)
-        return value if self.item is None else value + _rows(self.item, items)
+        value = self.common + rows(self.user, users)
+        return value if self.item is None else value + rows(self.item, items)
 
     def penalty(self, users: Tensor, items: Tensor) -> Tensor:
         total = batch_norm2(self.user, users, self.user_share)
@@ -42,14 +43,10 @@ class Offsets(nn.Module):
         return self.prior * total / len(users)
 
 
-def _rows(table: Tensor, ids: Tensor) -> Tensor:
-    return table.index_select(0, ids.reshape(-1)).view(*ids.shape, *table.shape[1:])
-
-
 class RatingHead(Head):
     """Turns a backbone's score into a distribution. `users` and `items` broadcast against each other."""
 
-    settings: ClassVar[dict[str, Rule]] = {"bias_prior": WEIGHT}
+    settings: ClassVar[dict[str, Rule]] = {"bias_prior": WEIGHT, "factor_prior": WEIGHT}
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
@@ -133,10 +130,14 @@ class RatingRecommender(RatingModel, Recommender):
         return known_or_mean(users, self.cold_users), known_or_mean(items, self.cold_items)
 
     def distribution(self, users: Tensor, items: Tensor) -> Distribution:
-        return self.widen(self.head.distribution(users, items, self.backbone_score(users, items)), users, items)
+        return self.widen(
+            self.head.distribution(users, items, self.backbone_score(users, items)), users, items
+        )
 
     def predict(self, interaction: Any) -> Tensor:
-        return self.head.ranking_score(self.distribution(interaction[self.USER_ID], interaction[self.ITEM_ID]))
+        return self.head.ranking_score(
+            self.distribution(interaction[self.USER_ID], interaction[self.ITEM_ID])
+        )
 
     def full_sort_predict(self, interaction: Any) -> Tensor:
         users = interaction[self.USER_ID]

@@ -27,6 +27,7 @@ class Scorer:
         self.model, self.split, self.config, self.device = model, split, config, config["device"]
         self.n_items = split.train.shape[1]
         self.by_rows = type(model).full_sort_predict is not AbstractRecommender.full_sort_predict
+        self.stock = not type(model).__module__.startswith("recbole_conf.model")
         model.eval()
         clear_caches(model)
 
@@ -46,7 +47,8 @@ class Scorer:
         """
         if self.by_rows:
             scores = self.model.full_sort_predict(self._interaction(users)).reshape(len(users), self.n_items)
-            scores = scores.to(self.device, torch.promote_types(scores.dtype, torch.float32), copy=True)
+            # Another's model may have returned its own weights.
+            scores = scores.to(self.device, torch.promote_types(scores.dtype, torch.float32), copy=self.stock)
         else:
             rows, items = needed or np.divmod(np.arange(len(users) * self.n_items), self.n_items)
             scores = torch.zeros(len(users), self.n_items, device=self.device)

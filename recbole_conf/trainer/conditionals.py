@@ -38,7 +38,13 @@ class Side:
     """
 
     def __init__(
-        self, own: Tensor, other: Tensor, ratings: Tensor, shape: tuple[int, int], size: int, device: torch.device
+        self,
+        own: Tensor,
+        other: Tensor,
+        ratings: Tensor,
+        shape: tuple[int, int],
+        size: int,
+        device: torch.device,
     ) -> None:
         order = np.argsort((own * shape[1] + other).numpy())
         self.pattern = Sparse(own.numpy()[order], other.numpy()[order], shape).to(device)
@@ -86,7 +92,7 @@ class Side:
         left = torch.cat([self.vectors, torch.ones_like(self.vectors[:, -1:])], dim=1)
         right = torch.cat([other.inputs(), other.vectors[:, -1:]], dim=1)
         errors = self.ratings - self.pattern.dots(left, right)
-        return self.pattern.matrix(errors.square_()) @ other.factors
+        return multiply(self.pattern.matrix(errors.square_()), other.factors[:, None])[:, 0]
 
     def draw_factors(self, squared_errors: Tensor, alpha: Tensor, shape: float) -> None:
         """g ~ Gamma(a + n / 2, rate a + alpha / 2 * sum g' e^2)."""

@@ -33,7 +33,7 @@ class GibbsTrainer(Trainer):
     def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:
         """One sweep. Returns the draw's weighted mean squared error."""
         for side, other in ((self.users, self.items), (self.items, self.users)):
-            prior = normal_wishart(side.vectors[side.counts > 0], self.config["factor_prior"])
+            prior = normal_wishart(side.vectors[side.counts > 0], self.config["wishart_prior"])
             side.draw_vectors(other, self.alpha, *prior)
             squares = side.squared_errors(other)
             side.draw_factors(squares, self.alpha, self.config["precision_shape"])
@@ -73,7 +73,9 @@ class GibbsTrainer(Trainer):
             values = split_r_hat(self.model.draw_means(*pairs))
             convergence |= {"r_hat_median": values.median().item(), "r_hat_95": values.quantile(0.95).item()}
             if convergence["r_hat_95"] > _GOOD_R_HAT:
-                logger.warning("The chain has not settled (R-hat %.2f). Raise epochs.", convergence["r_hat_95"])
+                logger.warning(
+                    "The chain has not settled (R-hat %.2f). Raise epochs.", convergence["r_hat_95"]
+                )
         return super().summary() | {"convergence": convergence}
 
 

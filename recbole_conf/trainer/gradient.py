@@ -16,6 +16,7 @@ from recbole_conf.errors import UserError
 from recbole_conf.evaluator.names import is_better_when_bigger
 from recbole_conf.model.base import Recommender
 from recbole_conf.trainer.average import WeightAverage
+from recbole_conf.trainer.row_adam import RowAdam
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +46,10 @@ class Trainer(StockTrainer):
         self.average = WeightAverage(model, config["average_epochs"])
 
     def _build_optimizer(self, **kwargs: Any) -> Any:
+        if self.learner == "sparse_adam":
+            if self.weight_decay or self.clip_grad_norm:
+                raise UserError("weight_decay and clip_grad_norm need dense gradients. Add --learner=adam.")
+            return RowAdam(kwargs.get("params", self.model.parameters()), self.learning_rate)
         if self.learner == "adam" and isinstance(self.model, Recommender):
             # Faster, but it rounds differently, and stock models must keep their stock figures.
             parameters = kwargs.get("params", self.model.parameters())
@@ -92,18 +97,22 @@ class Trainer(StockTrainer):
             self.optimizer.zero_grad()
             losses = loss_func(batch)
             loss: Any = sum(losses) if isinstance(losses, tuple) else losses
-            values.append(loss.item())
-            if not math.isfinite(values[-1]):
-                raise UserError(
-                    f"The training loss became {values[-1]} in epoch {epoch_idx + 1}. Lower learning_rate "
-                    f"(now {self.learning_rate:g}), or set clip_grad_norm."
-                )
+            values.append(self._checked(loss.item(), epoch_idx))
             loss.backward()
             if self.clip_grad_norm:
                 torch.nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
             self.optimizer.step()
-            self.average.update(len(train_data))
+            if (len(train_data) - len(values)) % self.average.stride(len(train_data)) == 0:
+                self.average.update(len(train_data))
         return sum(values) / len(values)
+
+    def _checked(self, loss: float, epoch_idx: int) -> float:
+        if not math.isfinite(loss):
+            raise UserError(
+                f"The training loss became {loss} in epoch {epoch_idx + 1}. Lower learning_rate "
+                f"(now {self.learning_rate:g})."
+            )
+        return loss
 
     def _validates(self, epoch: int) -> bool:
         return bool(self.eval_step) and epoch % self.eval_step == 0

@@ -48,5 +48,3 @@ class RaCTTrainer(Trainer):
             for epoch in range(self.config["pretrain_epochs"]):
                 self._train_epoch(train_data, epoch)
         super().fit(train_data, valid_data)
-
-

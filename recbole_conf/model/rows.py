@@ -1,0 +1,44 @@
+"""Reading rows of a table of weights."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def rows(table: Tensor, ids: Tensor) -> Tensor:
+    """table[ids]. If an optimiser has marked the table, its gradient holds those rows alone."""
+    flat = ids.reshape(-1)
+    found = _SparseRows.apply(table, flat) if _is_marked(table) else table.index_select(0, flat)
+    return found.view((*ids.shape, *table.shape[1:]))
+
+
+def mark(table: Any) -> None:
+    table.has_sparse_gradient = True
+
+
+def _is_marked(table: Tensor) -> bool:
+    return hasattr(table, "has_sparse_gradient")
+
+
+def batch_norm2(table: Tensor, ids: Tensor, weights: Tensor | None = None) -> Tensor:
+    """The sum of the squares of the rows `ids`, each as often as it occurs, and times its weight."""
+    if len(ids) < len(table) or _is_marked(table):
+        squares = rows(table, ids).square().unsqueeze(-1).flatten(1).sum(dim=1)
+        return squares.sum() if weights is None else squares @ weights.index_select(0, ids)
+    counts = torch.bincount(ids, minlength=len(table)).to(table)
+    return table.square().unsqueeze(-1).flatten(1).sum(dim=1) @ (
+        counts if weights is None else counts * weights
+    )
+
+
+class _SparseRows(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, table: Tensor, ids: Tensor) -> Tensor:
+        context.ids, context.shape = ids, table.shape
+        return table.index_select(0, ids)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        values = gradient.contiguous()
+        return torch.sparse_coo_tensor(context.ids[None], values, context.shape, check_invariants=False), None

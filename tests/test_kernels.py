@@ -1,0 +1,61 @@
+"""Each compiled loop against its torch twin."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from support import configure, split_of
+
+from recbole_conf.data.pairs import PairSet
+from recbole_conf.kernels.pairwise import draw_triples
+from recbole_conf.kernels.top import top_k
+from recbole_conf.model.rows import rows
+from recbole_conf.trainer.compiled import CompiledTrainer
+from recbole_conf.trainer.gradient import Trainer
+from recbole_conf.trainer.row_adam import RowAdam
+
+
+@pytest.mark.parametrize("init_std", [0.1, 1.5])  # the larger one reaches far into the tails
+@pytest.mark.parametrize("name", ["UAMF", "BPRMF"])
+def test_the_compiled_steps_are_those_of_autograd(data, name, init_std):
+    config, split = configure(data, name, init_std=init_std, use_gpu=False), split_of(data)
+    compiled, plain = (config.model_class(config, split.dataset) for _ in range(2))
+    plain.load_state_dict(compiled.state_dict())
+    seen = split.train.pairs
+    triples = draw_triples(seen.starts, seen.counts, seen.items, seen.shape[1], 0)
+    fields = ("user_id", "item_id", "neg_item_id")
+    batches = [dict(zip(fields, part.T, strict=True)) for part in torch.from_numpy(triples).long().split(50)]
+    assert CompiledTrainer.suits(config, compiled)
+    loss = CompiledTrainer(config, compiled).take_steps(triples, 50) / len(batches)
+    assert loss == pytest.approx(Trainer(config, plain)._train_epoch(batches, 0), rel=1e-4)
+    torch.testing.assert_close(compiled.state_dict(), plain.state_dict(), atol=2e-4, rtol=1e-3)
+
+
+def test_row_adam_is_sparse_adam():
+    torch.manual_seed(0)
+    ours, theirs = torch.nn.Parameter(torch.randn(30, 4)), torch.nn.Embedding(30, 4, sparse=True)
+    theirs.weight.data.copy_(ours)
+    optimisers = RowAdam([ours], 0.1), torch.optim.SparseAdam(theirs.parameters(), 0.1, eps=1e-10)
+    for ids in torch.randint(30, (20, 8)):
+        for optimiser, found in zip(optimisers, (rows(ours, ids), theirs(ids)), strict=True):
+            optimiser.zero_grad()
+            (found - 5).square().sum().backward()
+            optimiser.step()
+    torch.testing.assert_close(ours, theirs.weight)
+
+
+def test_triples_are_shuffled_rows_with_uniform_rivals_that_the_user_lacks():
+    users, items = np.r_[np.repeat(np.arange(2, 3002), 2), [1] * 6], np.r_[[2, 5] * 3000, 1:7]
+    seen = PairSet(users, items, (3002, 7))
+    triples = draw_triples(seen.starts, seen.counts, seen.items, 7, 1)
+    assert sorted(map(tuple, triples[:, :2])) == list(zip(users[:-6], items[:-6], strict=True))
+    rivals, counts = np.unique(triples[:, 2], return_counts=True)
+    assert rivals.tolist() == [1, 3, 4, 6] and stats.chisquare(counts).pvalue > 0.01
+    assert abs(stats.spearmanr(triples[:, 0], np.arange(6000))[0]) < 0.05
+
+
+@pytest.mark.parametrize("k", [1, 10, 77])
+def test_top_k_is_a_stable_sort(k):
+    scores = torch.randint(40, (50, 77), generator=torch.Generator().manual_seed(k)).float()
+    for ours, theirs in zip(top_k(scores.numpy(), k), scores.sort(descending=True, stable=True), strict=True):
+        np.testing.assert_array_equal(ours, theirs[:, :k])
