@@ -67,7 +67,7 @@ def _adam(
             first[row, d], second[row, d], gradients[slot, d] = mean, square, 0
             weights[row, d] = weight - scaled_rate * mean / (np.sqrt(square) + epsilon)
             norm2 += weight * weight
-        total += pull * norm2 / 2
+        total += np.float64(pull * norm2) / 2
     return total
 
 

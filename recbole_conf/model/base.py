@@ -10,7 +10,8 @@ from recbole_conf.config.rules import WEIGHT, Rule, integer
 from recbole_conf.data.pairs import PairSet
 from recbole_conf.model.rows import batch_norm2, rows
 
-Tables = Pairs = tuple[Tensor, Tensor]
+Tables = tuple[Tensor, Tensor]  # the users' vectors and the items'
+Pairs = tuple[Tensor, Tensor]  # users and items, by internal id
 
 
 class Backbone(nn.Module):

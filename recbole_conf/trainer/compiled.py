@@ -26,7 +26,7 @@ class CompiledTrainer(Trainer):
 
     def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:
         self.model.train()
-        seen, seed = train_data.seen, np.random.randint(2**62, dtype=np.int64)
+        seen, seed = train_data.seen, int(np.random.randint(2**62, dtype=np.int64))
         triples = pairwise.draw_triples(seen.starts, seen.counts, seen.items, seen.shape[1], seed)
         total, size = 0.0, train_data.step * self.average.stride(len(train_data))
         for start in range(0, len(triples), size):

@@ -66,7 +66,8 @@ class GibbsTrainer(Trainer):
 
     def summary(self) -> dict[str, Any]:
         """Adds the split R-hat of the predictions for some training pairs."""
-        ratings, convergence = self.model.ratings, {"draws": int(self.model.kept)}
+        ratings = self.model.ratings
+        convergence: dict[str, float] = {"draws": int(self.model.kept)}
         if self.model.kept >= 4:
             rows = torch.linspace(0, len(ratings.users) - 1, _PROBES, dtype=torch.float64).long()
             pairs = (ids[rows].to(self.device) for ids in (ratings.users, ratings.items))
