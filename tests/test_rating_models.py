@@ -134,3 +134,14 @@ def test_data_that_a_rating_model_cannot_use_is_refused(run, as_dataset, rows):
     rows.loc[40, "rating"] = 7
     with pytest.raises(UserError, match="line 42: the rating 7"):
         run("MF", as_dataset(rows), rating_scale=[1, 5])
+
+
+def test_calibration_keeps_a_two_humped_shape(run, as_dataset, noisy):
+    rows = noisy[0][::8].assign(rating=lambda frame: np.where(frame.rating > 0, 5, 1))
+    found = run("OrdRec", as_dataset(rows), rating_scale=[1, 5, 1], **QUICK).metrics
+    assert found["nll"] < found["raw_nll"] + 0.05
+
+
+def test_counts_are_refused_by_the_models_with_bins(run, as_dataset, noisy):
+    with pytest.raises(UserError, match="logarithm"):
+        run("LBD", as_dataset(noisy[0].assign(rating=np.exp(noisy[0].rating))))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from recbole_conf.calibration.network import Network
-from recbole_conf.distributions import Distribution, Gaussian, Masses
+from recbole_conf.distributions import Distribution, Masses
 
 # The fewest rows for which each kind of calibrator is used.
 NETWORK_ROWS, LINEAR_ROWS = 5000, 500
@@ -19,9 +19,9 @@ _MOST_ROWS = 100_000
 
 @dataclass(frozen=True)
 class RatingCalibrator:
-    """Starts from Normal(the model's mean, `widening` x its std), and lets a network correct that.
+    """Starts from the model's distribution, spread out by `widening`, and lets a network correct that.
 
-    The correction is to the log mass of each level or, for continuous ratings, to the log std.
+    The correction is to the log mass of each level or bin or, for a Gaussian on continuous ratings, to the log std.
     `reach` is the interval's half-width in calibrated stds; None if there were too few rows for one.
     """
 
@@ -31,14 +31,14 @@ class RatingCalibrator:
     reach: float | None = None
 
     @classmethod
-    def fit(cls, raw: Gaussian, features: np.ndarray, ratings: Tensor, level: float) -> RatingCalibrator:
+    def fit(cls, raw: Distribution, features: np.ndarray, ratings: Tensor, level: float) -> RatingCalibrator:
         """Fit on three quarters of the validation rows, and find `reach` on the rest."""
         order = torch.randperm(len(ratings), generator=torch.Generator().manual_seed(0))
         spare = min(max(len(order) // 4, math.ceil(level / (1 - level)) + 1), len(order) // 2)
         held, used = order[:spare], order[spare:][:_MOST_ROWS]
 
-        def part(rows: Tensor) -> tuple[Gaussian, np.ndarray]:
-            return replace(raw, mean=raw.mean[rows], std=raw.std[rows]), features[rows.numpy()]
+        def part(rows: Tensor) -> tuple[Distribution, np.ndarray]:
+            return raw[rows], features[rows.numpy()]
 
         fitted = cls._fit_distribution(*part(used), ratings[used])
         centre = raw.mean[held]
@@ -46,19 +46,19 @@ class RatingCalibrator:
         return replace(fitted, reach=conformal_quantile(errors.numpy(), level))
 
     @classmethod
-    def _fit_distribution(cls, raw: Gaussian, features: np.ndarray, ratings: Tensor) -> RatingCalibrator:
-        squares = ((ratings - raw.mean) / raw.std).square()
+    def _fit_distribution(cls, raw: Distribution, features: np.ndarray, ratings: Tensor) -> RatingCalibrator:
+        squares = ((ratings - raw.mean) / raw.std.clamp(min=raw.scale.span / 100)).square()
         widening = math.sqrt((squares.sum().item() + 1) / (len(ratings) + 1))
         if len(ratings) < LINEAR_ROWS:
             return cls("scale", widening, None)
         kind, scale = "network" if len(ratings) >= NETWORK_ROWS else "linear", raw.scale
-        outputs = len(scale.values) if scale.has_levels else 1
+        outputs = len(scale.values) if _by_masses(raw) else 1
         network = Network(features.shape[1], 32 if kind == "network" else 0, outputs)
         start, levels = _log_masses(raw, widening).float(), scale.index(ratings)
         squares = (squares / widening**2).float()
 
         def loss(corrections: Tensor) -> Tensor:
-            if scale.has_levels:
+            if _by_masses(raw):
                 # Levels go first, where the softmax is several times faster.
                 logits = (start + corrections).T.contiguous()
                 return -logits.log_softmax(dim=0).gather(0, levels[None]).sum()
@@ -67,15 +67,21 @@ class RatingCalibrator:
         network.fit(features, loss, ridge=10.0, steps=80)
         return cls(kind, widening, network)
 
-    def distribution(self, raw: Gaussian, features: np.ndarray) -> Distribution:
+    def distribution(self, raw: Distribution, features: np.ndarray) -> Distribution:
         corrections = torch.zeros(1, 1) if self.network is None else self.network.evaluate(features)
-        if raw.scale.has_levels:
+        if isinstance(raw, Masses) or raw.scale.has_levels:
             return Masses((_log_masses(raw, self.widening) + corrections).softmax(dim=1), raw.scale)
         return replace(raw, std=raw.std * self.widening * corrections[:, 0].exp())
 
 
-def _log_masses(raw: Gaussian, widening: float) -> Tensor:
-    # Real ratings have heavier tails than a Gaussian.
+def _by_masses(raw: Distribution) -> bool:
+    return isinstance(raw, Masses) or raw.scale.has_levels
+
+
+def _log_masses(raw: Distribution, widening: float) -> Tensor:
+    # The floor is there because real ratings have heavier tails than the models'.
+    if isinstance(raw, Masses):
+        return (raw.masses + 1e-3).log() / widening**2
     return (replace(raw, std=raw.std * widening).log_masses().exp() + 1e-3).log()
 
 

@@ -37,6 +37,19 @@ class Ratings:
         counts = torch.bincount(self.scale.index(self.values), minlength=len(self.scale.values)) + 0.5
         return counts / counts.sum()
 
+    def require_bins(self, model: str) -> None:
+        """Refuse continuous ratings that equal bins cannot describe."""
+        if not self.scale.has_levels and self.std < self.scale.step * 2 and self.marginal().max() > 0.5:
+            raise UserError(
+                f"{model} cuts continuous ratings into equal bins, and most of these fall into one. "
+                "Take their logarithm first, or use CPMF or CBPMF."
+            )
+
+    def within_variance(self, ids: torch.Tensor) -> float:
+        """The ratings' variance about their users' or their items' means."""
+        means = torch.bincount(ids, self.values.double()) / torch.bincount(ids)
+        return (self.values - means[ids]).square().mean().item()
+
     def between_variance(self, ids: torch.Tensor) -> float:
         """The variance of the users' or the items' mean ratings."""
         counts, sums = torch.bincount(ids), torch.bincount(ids, self.values.double() - self.mean)

@@ -24,6 +24,9 @@ class Gaussian:
     std: Tensor
     scale: RatingScale
 
+    def __getitem__(self, rows: Tensor) -> "Gaussian":
+        return Gaussian(self.mean[rows], self.std[rows], self.scale)
+
     def cdf(self, value: Tensor) -> Tensor:
         return ndtr((value - self.mean) / self.std)
 

@@ -15,6 +15,9 @@ class Masses:
     masses: Tensor  # [..., levels]
     scale: RatingScale
 
+    def __getitem__(self, rows: Tensor) -> "Masses":
+        return Masses(self.masses[rows], self.scale)
+
     @property
     def mean(self) -> Tensor:
         return self.masses @ self._points

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from recbole_conf.calibration.rating import RatingCalibrator, spread_about
 from recbole_conf.data.split import Part, Split
-from recbole_conf.distributions import Distribution, Gaussian
+from recbole_conf.distributions import Distribution
 from recbole_conf.errors import UserError
 from recbole_conf.evaluator import functions
 
@@ -106,11 +106,11 @@ class RatingPredictor:
             )
         return raw
 
-    def _inputs(self, raw: Distribution, users: np.ndarray, items: np.ndarray) -> tuple[Gaussian, np.ndarray]:
+    def _inputs(self, raw: Distribution, users: np.ndarray, items: np.ndarray) -> tuple[Distribution, np.ndarray]:
         mean, std = raw.mean, raw.std.clamp(min=self.scale.span / 100)
         of_users, of_items = self._histories
         features = np.c_[(mean.numpy() - self.scale.low) / self.scale.span, std.log().numpy()]
-        return Gaussian(mean, std, self.scale), np.c_[features, of_users[users], of_items[items]]
+        return raw, np.c_[features, of_users[users], of_items[items]]
 
     @cached_property
     def _histories(self) -> list[np.ndarray]:

@@ -38,6 +38,7 @@ class BetaHead(RatingHead):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
+        self.ratings.require_bins(config["model"])
         self.bias = Offsets(self.ratings, torch.ones(2), config["bias_prior"])
         self.log_widths = None
         if config["bins"] == "adaptive":

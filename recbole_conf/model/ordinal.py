@@ -50,6 +50,7 @@ class OrdinalHead(RatingHead):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
+        self.ratings.require_bins(config["model"])
         start = self.ratings.marginal().cumsum(0)[:-1].logit()  # between the levels, as the ratings fall
         # The user's bias is their first threshold.
         self.bias = Offsets(self.ratings, -start[0], config["bias_prior"])

@@ -79,6 +79,7 @@ class RatingModel(GeneralRecommender):
         self.RATING, self.scale = config["RATING_FIELD"], ratings.scale
         self.delta: float = config["confidence_delta"] or self.scale.span / 4
         self.cold_variances = [ratings.between_variance(ids) for ids in (ratings.users, ratings.items)]
+        self.cold_floors = [ratings.within_variance(ids) for ids in (ratings.items, ratings.users)]
         self.register_buffer("cold_users", ratings.user_counts == 0, persistent=False)
         self.register_buffer("cold_items", ratings.item_counts == 0, persistent=False)
         self.register_buffer("marginal", ratings.marginal(), persistent=False)
@@ -104,8 +105,10 @@ class RatingModel(GeneralRecommender):
         if isinstance(distribution, Masses):
             share = (user | item)[..., None] * 0.5
             return replace(distribution, masses=distribution.masses.lerp(self.marginal, share))
+        # Nothing predicts an unknown user's ratings much better than the item's mean does, and vice versa.
+        floor = torch.maximum(user * self.cold_floors[0], item * self.cold_floors[1])
         extra = user * self.cold_variances[0] + item * self.cold_variances[1]
-        return replace(distribution, std=(distribution.std.square() + extra).sqrt())
+        return replace(distribution, std=(distribution.std.square() + extra).maximum(floor).sqrt())
 
     def score_sigma(self, users: Tensor, items: Tensor) -> Tensor:
         return self.rating_distribution(users, items).std
