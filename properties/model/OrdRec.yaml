@@ -6,7 +6,7 @@ use_history: True
 factor_prior: 4.0
 bias_prior: 1.0
 threshold_prior: 3.0
-learning_rate: 0.01
+learning_rate: 0.025
 train_batch_size: 16384
 average_epochs: 4.0
 stopping_step: 5

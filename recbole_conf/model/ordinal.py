@@ -33,7 +33,9 @@ class HistoryBackbone(Backbone):
     def encode(self, batch: Pairs | None = None) -> Tables:
         if self.history_embedding is None:
             return super().encode()
-        return self.user_embedding + self.history(self.weights, self.history_embedding), self.item_embedding
+        history = self.history(self.weights, self.history_embedding)
+        # What all users share would act as a second item bias, and stall the factors' learning.
+        return self.user_embedding + history - history[1:].mean(dim=0), self.item_embedding
 
     def penalty(self, users: Tensor, items: Tensor) -> Tensor:
         total = super().penalty(users, items)
