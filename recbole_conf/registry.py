@@ -21,6 +21,13 @@ OURS = {
     "CBPMF": "ratings: the same, fully Bayesian, by Gibbs sampling",
     "OrdRec": "ratings: a mass on each level, from each user's own thresholds",
     "LBD": "ratings: a mass on each level, from a learned Beta distribution",
+    "DGAT": "ratings: graph attention by squared error",
+    "PRGAT": "ratings: graph attention with a Gaussian rating",
+    "RatingLightGCN": "ratings: LightGCN by squared error",
+    "PRLightGCN": "ratings: LightGCN with a Gaussian rating",
+    "BPRGAT": "graph attention by logistic BPR",
+    "UAGAT": "graph attention by Gaussian BPR",
+    "UALightGCN": "LightGCN by Gaussian BPR",
 }
 _STOCK_GENERAL = (
     "ADMMSLIM AsymKNN BPR CDAE ConvNCF DGCF DiffRec DMF EASE ENMF FISM GCMC ItemKNN LDiffRec LightGCN LINE "

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from recbole.model.general_recommender import dgcf, ngcf, pop, ract
 
+from recbole_conf.compat.lightgcn import LightGCN
+
 
 class Pop(pop.Pop):
     """Counts every training row. The stock model counts an item once a batch, negatives included."""
@@ -48,7 +50,7 @@ class RaCT(ract.RaCT):
         super().__init__(config.replace(train_stage="actor_pretrain"), dataset)
 
 
-MENDED: dict[str, type] = {model.__name__: model for model in (Pop, DGCF, NGCF, RaCT)}
+MENDED: dict[str, type] = {model.__name__: model for model in (Pop, LightGCN, DGCF, NGCF, RaCT)}
 
 
 def clear_caches(model: torch.nn.Module) -> None:

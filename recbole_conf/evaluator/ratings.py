@@ -106,7 +106,9 @@ class RatingPredictor:
             )
         return raw
 
-    def _inputs(self, raw: Distribution, users: np.ndarray, items: np.ndarray) -> tuple[Distribution, np.ndarray]:
+    def _inputs(
+        self, raw: Distribution, users: np.ndarray, items: np.ndarray
+    ) -> tuple[Distribution, np.ndarray]:
         mean, std = raw.mean, raw.std.clamp(min=self.scale.span / 100)
         of_users, of_items = self._histories
         features = np.c_[(mean.numpy() - self.scale.low) / self.scale.span, std.log().numpy()]

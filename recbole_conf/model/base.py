@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from recbole_conf.config.rules import WEIGHT, Rule, integer
 from recbole_conf.data.pairs import PairSet
+from recbole_conf.model.cache import Caching
 from recbole_conf.model.rows import batch_norm2, rows
 
 Tables = tuple[Tensor, Tensor]  # the users' vectors and the items'
@@ -90,7 +91,7 @@ class Head(nn.Module):
         super().__init__()
 
 
-class Recommender(GeneralRecommender):
+class Recommender(GeneralRecommender, Caching):
     """Joins `backbone_class` to `head_class`. A subclass for each kind of head supplies the loss."""
 
     backbone_class: ClassVar[type[Backbone]] = Backbone
@@ -100,7 +101,6 @@ class Recommender(GeneralRecommender):
         super().__init__(config, dataset)
         self.backbone = self.backbone_class(config, dataset)
         self.head: Any = self.head_class(config, dataset)
-        self._encoded: tuple[list[tuple[int, int]], Tables] | None = None
 
     @classmethod
     def setting_rules(cls) -> dict[str, Rule]:
@@ -108,17 +108,9 @@ class Recommender(GeneralRecommender):
 
     def tables(self, batch: Pairs | None = None) -> Tables:
         """The backbone's vectors. Evaluation computes them once for each state of the weights."""
-        if self.training or torch.is_grad_enabled():
-            self._encoded = None
-            return self.backbone.encode(batch) if self.training else self.with_priors(*self.backbone.encode())
-        state = [(tensor.data_ptr(), tensor._version) for tensor in self.backbone.parameters()]
-        if self._encoded is None or self._encoded[0] != state:
-            self._encoded = state, self.with_priors(*self.backbone.encode())
-        return self._encoded[1]
-
-    def train(self, mode: bool = True) -> "Recommender":
-        self._encoded = None  # a fused optimiser, or a write to `.data`, leaves no mark on a weight
-        return super().train(mode)
+        if self.training:
+            return self.backbone.encode(batch)
+        return self.once(lambda: self.with_priors(*self.backbone.encode()))
 
     def with_priors(self, users: Tensor, items: Tensor) -> Tables:
         """The tables for evaluation, in which no vector is untrained."""

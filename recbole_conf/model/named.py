@@ -7,7 +7,9 @@ from torch import Tensor
 from recbole_conf.model.base import NoFactors
 from recbole_conf.model.bayesian import CBPMF as CBPMF
 from recbole_conf.model.beta import BetaHead, ShapeBackbone
-from recbole_conf.model.gaussian import GaussianRatingHead, SquaredErrorHead
+from recbole_conf.model.gat import GATBackbone
+from recbole_conf.model.gaussian import GaussianRatingHead, IntervalHead, SquaredErrorHead
+from recbole_conf.model.graph import LightGCNBackbone
 from recbole_conf.model.ordinal import HistoryBackbone, OrdinalHead
 from recbole_conf.model.pairwise import GaussianHead, LogisticHead, PairwiseRecommender
 from recbole_conf.model.rating import RatingRecommender
@@ -56,3 +58,45 @@ class LBD(RatingRecommender):
     """Learned Beta distributions (Pires 2026, section 4.4)."""
 
     backbone_class, head_class = ShapeBackbone, BetaHead
+
+
+class DGAT(RatingRecommender):
+    """Graph attention by squared error (Pires 2026, section 6.1)."""
+
+    backbone_class, head_class = GATBackbone, SquaredErrorHead
+
+
+class PRGAT(RatingRecommender):
+    """Graph attention with a Gaussian rating (Pires 2026, section 6.2)."""
+
+    backbone_class, head_class = GATBackbone, IntervalHead
+
+
+class RatingLightGCN(RatingRecommender):
+    """LightGCN by squared error."""
+
+    backbone_class, head_class = LightGCNBackbone, SquaredErrorHead
+
+
+class PRLightGCN(RatingRecommender):
+    """PRGAT's head on LightGCN."""
+
+    backbone_class, head_class = LightGCNBackbone, IntervalHead
+
+
+class BPRGAT(PairwiseRecommender):
+    """Graph attention by logistic BPR: UAGAT's baseline without a variance."""
+
+    backbone_class, head_class = GATBackbone, LogisticHead
+
+
+class UAGAT(PairwiseRecommender):
+    """Graph attention by Gaussian BPR (Pires 2026, section 6.3)."""
+
+    backbone_class, head_class = GATBackbone, GaussianHead
+
+
+class UALightGCN(PairwiseRecommender):
+    """LightGCN by Gaussian BPR."""
+
+    backbone_class, head_class = LightGCNBackbone, GaussianHead

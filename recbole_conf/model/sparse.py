@@ -42,6 +42,10 @@ class Sparse(nn.Module):
         pattern = self.matrix(left.new_zeros(len(self.rows)))
         return torch.sparse.sampled_addmm(pattern, left.contiguous(), right.contiguous().T, beta=0).values()
 
+    def softmax(self, logits: Tensor) -> Tensor:
+        """The softmax within each row."""
+        return _Softmax.apply(logits, self)
+
     def forward(self, values: Tensor, dense: Tensor, symmetric: bool = False) -> Tensor:
         """The product. A `symmetric` matrix is its own transpose, which saves work in the gradient."""
         return _Product.apply(values, dense, self, symmetric)
@@ -76,3 +80,25 @@ class _Product(torch.autograd.Function):
             return for_values, None, None, None
         transposed = pattern.matrix(values) if context.symmetric else pattern.transposed(values)
         return for_values, multiply(transposed, gradient), None, None
+
+
+class _Softmax(torch.autograd.Function):
+    """For y = softmax(x): dx = y (dy - y . dy)."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, pattern: Sparse) -> Tensor:
+        def spread(values: Tensor, reduction: str) -> Tensor:
+            reduced = torch.segment_reduce(values, reduction, offsets=pattern.starts, unsafe=True)
+            return reduced.index_select(0, pattern.rows)
+
+        weights = (logits - spread(logits, "max")).exp_()
+        weights /= spread(weights, "sum")
+        context.save_for_backward(weights)
+        context.spread = spread
+        return weights
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (weights,) = context.saved_tensors
+        products = weights * gradient
+        return products.addcmul_(weights, context.spread(products, "sum"), value=-1), None

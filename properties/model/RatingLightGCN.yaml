@@ -1,0 +1,14 @@
+# Chosen on the validation rows of ml-1m.
+embedding_size: 64
+init_std: 0.05
+n_layers: 2
+hold_out_edges: False
+reg_weight: 0.003
+factor_prior: 0.5
+bias_prior: 5.0
+valid_metric: RMSE
+learning_rate: 0.02
+train_batch_size: 32768
+epochs: 150
+average_epochs: 4.0
+stopping_step: 4

@@ -1,0 +1,77 @@
+"""The training rows as a graph, and LightGCN's propagation over it."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_conf.config.rules import BOOLEAN, integer
+from recbole_conf.data.pairs import PairSet
+from recbole_conf.model.base import Backbone, Pairs, Tables, training_pairs
+from recbole_conf.model.sparse import Sparse
+
+
+class Graph(Sparse):
+    """Users, then items, with an edge each way for each training row."""
+
+    keys: Tensor
+    weights: Tensor
+
+    def __init__(self, dataset: Any, self_loops: bool = False) -> None:
+        pairs = training_pairs(dataset)
+        size, items = sum(pairs.shape), pairs.items + pairs.shape[0]
+        loops = np.arange(size * self_loops)
+        edges = PairSet(np.r_[pairs.users, items, loops], np.r_[items, pairs.users, loops], (size, size))
+        super().__init__(edges.users, edges.items, edges.shape)
+        self.sizes = pairs.shape
+        self.register_buffer("keys", torch.from_numpy(edges.keys), persistent=False)
+        self.register_buffer("weights", self.normalised(torch.ones(len(edges))), persistent=False)
+
+    def positions(self, pairs: Pairs) -> Tensor:
+        """Where both edges of each pair stand among the entries. The pairs must be training rows."""
+        keys = pairs[0] * self.shape[0] + pairs[1] + self.sizes[0]
+        forward = torch.searchsorted(self.keys, keys)
+        return torch.cat([forward, self.t_order[forward]])
+
+    def normalised(self, kept: Tensor) -> Tensor:
+        """1 / sqrt(d_i d_j) for each edge whose `kept` is 1, in the graph of those edges; 0 for the rest."""
+        scale = self(kept, kept.new_ones(self.shape[0], 1))[:, 0].clamp(min=1).rsqrt()
+        return kept * scale.index_select(0, self.rows) * scale.index_select(0, self.columns)
+
+    def smooth(self, users: Tensor, items: Tensor, layers: int, weights: Tensor | None = None) -> Tables:
+        """The mean of E, A E, ... A^layers E (He et al. 2020). `weights` are A's, and must be symmetric."""
+        total = start = torch.cat([users, items]) / (layers + 1)
+        for _ in range(layers):
+            total = start + self(self.weights if weights is None else weights, total, symmetric=True)
+        return total.split(self.sizes)
+
+
+class LightGCNBackbone(Backbone):
+    """The dot product of embeddings that are smoothed over the training graph."""
+
+    settings = Backbone.settings | {"n_layers": integer(0), "hold_out_edges": BOOLEAN}
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.graph, self.n_layers, self.holds_out = (
+            Graph(dataset),
+            config["n_layers"],
+            config["hold_out_edges"],
+        )
+
+    def encode(self, batch: Pairs | None = None) -> Tables:
+        weights = None
+        if batch is not None and self.holds_out:
+            held = held_out(self.graph, batch)
+            weights = self.graph.weights.index_fill(0, held, 0) / (1 - len(held) / len(self.graph.weights))
+        return self.graph.smooth(self.user_embedding, self.item_embedding, self.n_layers, weights)
+
+
+def held_out(graph: Graph, batch: Pairs) -> Tensor:
+    """The edges to hide in a step: the batch's, since a pair that is scored later has no edge either.
+
+    At most a quarter of the graph is hidden, or on small data one batch would leave nothing of it.
+    """
+    most = len(graph.keys) // 8
+    return graph.positions((batch[0][:most], batch[1][:most]))
