@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from recbole_conf.config.rules import WEIGHT, Rule, integer
 from recbole_conf.data.pairs import PairSet
+from recbole_conf.errors import UserError
 from recbole_conf.model.cache import Caching
 from recbole_conf.model.rows import batch_norm2, rows
 
@@ -18,8 +19,7 @@ Pairs = tuple[Tensor, Tensor]  # users and items, by internal id
 class Backbone(nn.Module):
     """A vector for each user and item, and a score for a pair of them: by default their dot product.
 
-    A subclass overrides `encode` to refine the embeddings, and `score` with `score_all` to replace the
-    dot product.
+    A subclass overrides `encode` to refine the embeddings, and `score` to replace the dot product.
     """
 
     settings: ClassVar[dict[str, Rule]] = {
@@ -55,7 +55,9 @@ class Backbone(nn.Module):
 
     def score_all(self, users: Tensor, items: Tensor) -> Tensor:
         """[n, d] and [m, d] -> [n, m]."""
-        return users @ items.T
+        if type(self).score is Backbone.score:
+            return users @ items.T
+        return torch.stack([self.score(user.expand_as(items), items) for user in users])
 
     def penalty(self, users: Tensor, items: Tensor) -> Tensor:
         """The L2 penalty on the embeddings in a batch, for each of its `len(users)` rows."""
@@ -99,6 +101,8 @@ class Recommender(GeneralRecommender, Caching):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
+        if missing := [key for key in self.backbone_class.settings if key not in config]:
+            raise UserError(f"{self.backbone_class.__name__} needs the settings {', '.join(missing)}.")
         self.backbone = self.backbone_class(config, dataset)
         self.head: Any = self.head_class(config, dataset)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from recbole_conf.config.rules import POSITIVE, Rule, integer, number
 from recbole_conf.data.ratings import Ratings
 from recbole_conf.distributions import Distribution, Gaussian
+from recbole_conf.errors import UserError
 from recbole_conf.model.rating import RatingModel
 
 
@@ -27,6 +28,8 @@ class CBPMF(RatingModel):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
+        if hasattr(self, "backbone_class"):
+            raise UserError("CBPMF is sampled as a whole and takes no backbone. Extend CPMF instead.")
         self.ratings = Ratings(config, dataset)
         self.kept_sweeps = self.sweeps_to_keep(config)
         draws = len(self.kept_sweeps)
