@@ -2,6 +2,7 @@
 
 # Run
 output_dir: ~
+protocol: ~
 checkpoint_dir: saved
 seed: 2020
 reproducibility: True
@@ -40,10 +41,19 @@ alias_of_item_id: ~
 preload_weight: ~
 normalize_field: ~
 normalize_all: ~
+linked_items_only: False
+kg_reverse_r: False
+entity_kg_num_interval: ~
+relation_kg_num_interval: ~
+HEAD_ENTITY_ID_FIELD: head_id
+TAIL_ENTITY_ID_FIELD: tail_id
+RELATION_ID_FIELD: relation_id
+ENTITY_ID_FIELD: entity_id
 
 # Training
 epochs: 300
 train_batch_size: 2048
+min_steps: 1
 learner: adam
 learning_rate: 0.001
 weight_decay: 0.0
@@ -62,6 +72,7 @@ metrics: [Recall, MRR, NDCG, MAP, Hit, Precision]
 topk: [10]
 valid_metric: NDCG@10
 valid_metric_bigger: ~  # follows from the metric
+valid_users: ~
 threshold: ~
 calibration: True
 confidence_delta: ~     # a quarter of the rating range

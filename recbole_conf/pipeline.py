@@ -15,6 +15,7 @@ from recbole.utils import init_seed
 from recbole_conf import __version__, compat
 from recbole_conf.compat.config import Config
 from recbole_conf.compat.dataset import Dataset
+from recbole_conf.compat.knowledge import KnowledgeDataset
 from recbole_conf.config.resolve import Settings, unknown_setting
 from recbole_conf.data.batches import training_batches
 from recbole_conf.data.locate import locate
@@ -58,6 +59,7 @@ def execute(settings: Settings) -> Run:
             "device": str(config["device"]),
             "rows": {name: len(part) for name, part in parts.items()},
             "calibration": calibration,
+            "reliability": test.reliability,
             "training": trainer.summary(),
         }
         tables = {f"split/{name}": split.frame(part) for name, part in parts.items()} | test.tables
@@ -66,7 +68,8 @@ def execute(settings: Settings) -> Run:
 
 
 def load_split(config: Config) -> Split:
-    split = split_dataset(Dataset(config, locate(config)), config)
+    kind = KnowledgeDataset if config["linked_items_only"] else Dataset
+    split = split_dataset(kind(config, locate(config)), config)
     counts = (*(size - 1 for size in split.train.shape), *map(len, (split.train, split.valid, split.test)))
     logger.info(
         "%s: %d users, %d items; %d training, %d validation and %d test rows.", config["dataset"], *counts

@@ -2,7 +2,7 @@
 
 import importlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from typing import Any, Literal
@@ -28,14 +28,19 @@ OURS = {
     "BPRGAT": "graph attention by logistic BPR",
     "UAGAT": "graph attention by Gaussian BPR",
     "UALightGCN": "LightGCN by Gaussian BPR",
+    "ConfGNNRec": "compressed scores and a confidence penalty, on the model named by --backbone",
+    "MVIN": "knowledge-aware: the multi-view item network",
+    "KGCL": "knowledge-aware: LightGCN with knowledge-guided contrastive learning",
 }
 _STOCK_GENERAL = (
     "ADMMSLIM AsymKNN BPR CDAE ConvNCF DGCF DiffRec DMF EASE ENMF FISM GCMC ItemKNN LDiffRec LightGCN LINE "
     "MacridVAE MultiDAE MultiVAE NAIS NCEPLRec NCL NeuMF NGCF NNCF Pop RaCT Random RecVAE SGL SimpleX "
     "SLIMElastic SpectralCF"
 )
+_STOCK_KNOWLEDGE = "CFKG CKE KGAT KGCN KGIN KGNNLS KTUP MCCLK MKR RippleNet"
+BACKBONES = ("LightGCN", "KGAT", "MVIN", "KGCL", "NGCF", "UALightGCN", "BPRGAT", "UAGAT", "UAMF", "BPRMF")
 # Model -> (the module that it imports, the package that provides it).
-_NEEDS = {"NCL": ("faiss", "faiss-cpu")}
+_NEEDS = {"NCL": ("faiss", "faiss-cpu"), "MCCLK": ("torch_scatter", "torch-scatter")}
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Entry:
     name: str
     origin: Literal["ours", "stock", "user"]
     source: str | type
+    backbone: "Entry | None" = None
 
     @property
     def missing_package(self) -> str | None:
@@ -57,6 +63,10 @@ class Entry:
         compat.patch_libraries()
         if isinstance(self.source, type):
             return self.source
+        if self.backbone:
+            from recbole_conf.model.conf_gnnrec import wrap
+
+            return wrap(self.backbone.load())
         if self.missing_package:
             raise UserError(f"{self.name} needs another package: pip install {self.missing_package}")
         if self.origin == "stock":
@@ -75,6 +85,9 @@ class Entry:
                     values |= entries()[base.__name__].defaults()
                 values |= vars(base).get("default_settings", {})
             return values
+        if self.backbone:
+            own = read_defaults(PROPERTIES / "model", self.name)
+            return self.backbone.defaults() | own | {"backbone": self.backbone.name}
         stock = read_defaults(recbole_folder() / "properties/model", self.name)
         return (stock if self.origin == "stock" else {}) | read_defaults(PROPERTIES / "model", self.name)
 
@@ -83,16 +96,18 @@ class Entry:
         if self.origin == "stock":
             return inferred | compat.STOCK_RULES.get(self.name, {})
         declared = getattr(self.load(), "setting_rules", dict)
-        return inferred | declared()
+        return inferred | (self.backbone.rules() if self.backbone else {}) | declared()
 
 
 @cache
 def entries() -> dict[str, Entry]:
     """Every model by name: ours, then those of the installed RecBole."""
     found = {name: Entry(name, "ours", "recbole_conf.model.named") for name in OURS}
-    for name in _STOCK_GENERAL.split():
-        if (recbole_folder() / f"model/general_recommender/{name.lower()}.py").is_file():
-            found[name] = Entry(name, "stock", f"recbole.model.general_recommender.{name.lower()}")
+    for kind, names in (("general", _STOCK_GENERAL), ("knowledge_aware", _STOCK_KNOWLEDGE)):
+        for name in names.split():
+            if (recbole_folder() / f"model/{kind}_recommender/{name.lower()}.py").is_file():
+                found[name] = Entry(name, "stock", f"recbole.model.{kind}_recommender.{name.lower()}")
+    found["ConfGNNRec"] = replace(found["ConfGNNRec"], backbone=found["LightGCN"])
     return found
 
 
@@ -101,20 +116,24 @@ def all_model_keys() -> frozenset[str]:
     return frozenset(key for entry in entries().values() for key in entry.defaults())
 
 
-def find(model: object) -> Entry:
+def find(model: object, backbone: object = None) -> Entry:
     """The entry for a name, whatever its case and hyphens, or for a user's own class."""
     if isinstance(model, type):
         compat.patch_libraries()
-        from recbole.model.abstract_recommender import GeneralRecommender
+        from recbole.model.abstract_recommender import GeneralRecommender, KnowledgeRecommender
 
-        if not issubclass(model, GeneralRecommender) or not hasattr(model, "input_type"):
-            raise UserError(f"{model.__name__} must extend RecBole's GeneralRecommender and set input_type.")
+        if not issubclass(model, GeneralRecommender | KnowledgeRecommender) or not hasattr(
+            model, "input_type"
+        ):
+            raise UserError(
+                f"{model.__name__} must extend RecBole's GeneralRecommender or KnowledgeRecommender, and set input_type."
+            )
         return Entry(model.__name__, "user", model)
 
     folded = re.sub(r"[-_\s]", "", str(model)).lower()
     for name, entry in entries().items():
         if name.lower() == folded:
-            return entry
+            return _with_backbone(entry, backbone) if entry.backbone and backbone is not None else entry
     for path in recbole_folder().glob("model/*_recommender/[a-z]*.py"):
         if path.stem.replace("_", "") == folded:
             kind = path.parent.name.removesuffix("_recommender").replace("_", "-")
@@ -125,3 +144,10 @@ def find(model: object) -> Entry:
     raise UserError(
         f"There is no model '{model}'.{suggest(folded, entries())} `recbole-conf models` lists them all."
     )
+
+
+def _with_backbone(entry: Entry, name: object) -> Entry:
+    backbone = find(str(name))
+    if backbone.name not in BACKBONES:
+        raise UserError(f"ConfGNNRec cannot wrap {backbone.name}. Its backbones are {', '.join(BACKBONES)}.")
+    return replace(entry, backbone=backbone)

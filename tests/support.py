@@ -37,6 +37,20 @@ def write_atomic(frame, path):
     return path
 
 
+def write_graph(rows, stem):
+    """Links every item, and gives each one or two tags. Tags lead on to two themes."""
+    items = sorted(set(rows.item_id))
+    triples = [(f"e{item}", "tag", f"t{n % 7}") for n, item in enumerate(items)]
+    triples += [(f"e{item}", "maker", f"m{n % 3}") for n, item in enumerate(items[::2])]
+    triples += [(f"t{n}", "theme", f"x{n % 2}") for n in range(7)]
+    write_atomic(
+        pd.DataFrame(triples, columns=["head_id", "relation_id", "tail_id"]), stem.with_suffix(".kg")
+    )
+    write_atomic(
+        pd.DataFrame({"item_id": items, "entity_id": [f"e{i}" for i in items]}), stem.with_suffix(".link")
+    )
+
+
 def read_table(run, name):
     ids = dict.fromkeys(("user_id", "item_id"), str)
     return pd.read_csv(run.path / f"{name}.tsv", sep="\t", dtype=ids, keep_default_na=False, na_values=[""])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import configure, made_up_rows, read_table, split_of, write_atomic
+from support import configure, made_up_rows, read_table, split_of, write_atomic, write_graph
 
 import recbole_conf
 from recbole_conf import registry
@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # stock models warn on curren
 # These pass every check but the one on batches.
 RANDOM_BY_DESIGN = {
     "Random": "draws new scores at every call",
+    "KTUP": "draws Gumbel noise for every pair that it scores",
     "ADMMSLIM": "adds noise to its scores at every call, to break ties",
 }
 SMALL = {
@@ -23,11 +24,12 @@ SMALL = {
     "NCEPLRec": {"rank": 10},
     "ItemKNN": {"k": 10},
 }
+SMALL |= {"RippleNet": {"n_memory": 4, "embedding_size": 8}, "KTUP": {"embedding_size": 8}}
 SMALL |= {"AsymKNN": {"k": 10}, "ConvNCF": {"cnn_channels": [1, 4, 4, 4, 4]}}
 MODELS = [
     pytest.param(name, marks=pytest.mark.skipif(bool(entry.missing_package), reason="needs another package"))
     for name, entry in registry.entries().items()
-]
+] + [f"ConfGNNRec+{backbone}" for backbone in ("KGAT", "MVIN", "KGCL", "NGCF", "UAGAT")]
 
 
 @pytest.fixture(scope="module")
@@ -46,19 +48,21 @@ def datasets(tmp_path_factory):
     for folder, held_out in zip(folders, (test, other), strict=True):
         for name, frame in (("train", train), ("valid", valid), ("test", held_out)):
             write_atomic(frame, folder / f"made.{name}.inter")
+        write_graph(rows, folder / "made")
     return folders
 
 
 def settings_for(name):
     common = {"epochs": 2, "benchmark_filename": ["train", "valid", "test"], "show_progress": False}
-    return common | SMALL.get(name, {})
+    model, _, backbone = name.partition("+")
+    return common | {"model": model} | ({"backbone": backbone} if backbone else SMALL.get(name, {}))
 
 
 @pytest.fixture(scope="module", params=MODELS)
 def fitted(request, datasets, tmp_path_factory):
     def fit(dataset):
         settings = settings_for(request.param) | {"checkpoint_dir": tmp_path_factory.mktemp("runs")}
-        return recbole_conf.run(request.param, dataset, config_dict=settings)
+        return recbole_conf.run(None, dataset, config_dict=settings)
 
     return request.param, fit, fit(datasets[0])
 
@@ -92,7 +96,7 @@ def test_a_score_depends_on_its_pair_alone(fitted, datasets):
     name, _, done = fitted
     if name in RANDOM_BY_DESIGN:
         pytest.skip(f"{name} {RANDOM_BY_DESIGN[name]}")
-    settings = {"model": name} | settings_for(name)
+    settings = settings_for(name)
     scorer = Scorer(done.model, split_of(datasets[0], **settings), configure(datasets[0], **settings))
     users = np.arange(1, 31)
     together, order = scorer.rows(users), np.random.default_rng(0).permutation(len(users))
@@ -100,7 +104,7 @@ def test_a_score_depends_on_its_pair_alone(fitted, datasets):
     torch.testing.assert_close(scorer.rows(users[order]), together[order], **close)
     torch.testing.assert_close(torch.cat([scorer.rows(users[[n]]) for n in range(5)]), together[:5], **close)
 
-    if name in registry.OURS:
+    if settings["model"] in registry.OURS:
         items = np.random.default_rng(1).integers(1, scorer.n_items, len(users))
         with torch.no_grad():
             alone = done.model.predict({"user_id": scorer.tensor(users), "item_id": scorer.tensor(items)})

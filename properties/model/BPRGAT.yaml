@@ -10,6 +10,7 @@ reg_weight: 0.002
 pair_loss: bpr
 learning_rate: 0.03
 train_batch_size: 32768
+min_steps: 16
 epochs: 60
 average_epochs: 4.0
 stopping_step: 4

@@ -2,6 +2,7 @@
 bias_prior: 5.0
 learning_rate: 0.01
 train_batch_size: 8192
+min_steps: 8
 average_epochs: 4.0
 stopping_step: 5
 valid_metric: RMSE

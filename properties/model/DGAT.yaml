@@ -12,6 +12,7 @@ bias_prior: 5.0
 valid_metric: RMSE
 learning_rate: 0.01
 train_batch_size: 32768
+min_steps: 16
 epochs: 150
 average_epochs: 4.0
 stopping_step: 4

@@ -8,6 +8,7 @@ bins: adaptive
 bin_prior: 1.0
 learning_rate: 0.005
 train_batch_size: 8192
+min_steps: 8
 average_epochs: 4.0
 stopping_step: 5
 valid_metric: RMSE

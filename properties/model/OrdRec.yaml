@@ -8,6 +8,7 @@ bias_prior: 1.0
 threshold_prior: 3.0
 learning_rate: 0.025
 train_batch_size: 16384
+min_steps: 4
 average_epochs: 4.0
 stopping_step: 5
 valid_metric: RMSE

@@ -15,6 +15,7 @@ mse_weight: 0.001
 loss_delta: ~           # half the step between levels
 learning_rate: 0.01
 train_batch_size: 32768
+min_steps: 16
 epochs: 150
 average_epochs: 4.0
 stopping_step: 4

@@ -12,6 +12,7 @@ mse_weight: 0.001
 loss_delta: ~           # half the step between levels
 learning_rate: 0.02
 train_batch_size: 32768
+min_steps: 8
 epochs: 150
 average_epochs: 4.0
 stopping_step: 4

@@ -9,6 +9,7 @@ bias_prior: 5.0
 valid_metric: RMSE
 learning_rate: 0.02
 train_batch_size: 32768
+min_steps: 8
 epochs: 150
 average_epochs: 4.0
 stopping_step: 4

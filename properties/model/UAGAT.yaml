@@ -11,6 +11,7 @@ pair_loss: bpr
 precision_reg_weight: 0.1
 learning_rate: 0.03
 train_batch_size: 32768
+min_steps: 16
 epochs: 60
 average_epochs: 4.0
 stopping_step: 4

@@ -7,5 +7,6 @@ pair_loss: bpr
 learner: sparse_adam
 learning_rate: 0.01
 train_batch_size: 8192
+min_steps: 8
 average_epochs: 8.0
 stopping_step: 8

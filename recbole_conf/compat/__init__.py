@@ -17,6 +17,7 @@ STOCK_RULES: dict[str, dict[str, Rule]] = {
     "DMF": {"inter_matrix_type": choice("01", "rating")},
     "EASE": {"reg_weight": POSITIVE},
     "GCMC": {"accum": choice("stack", "sum")},
+    "KGAT": {"aggregator_type": choice("gcn", "graphsage", "bi")},
     "LINE": {"order": integer(1, 2)},
     "NAIS": {"algorithm": choice("prod", "concat")},
     "NNCF": {"neigh_info_method": choice("random", "knn", "louvain")},

@@ -56,16 +56,19 @@ class Dataset(StockDataset):
         self.inter_feat = pd.concat(parts, ignore_index=True)
         self.file_size_list = [len(part) for part in parts]
 
+    def _id_columns(self, kind: str) -> list[str]:
+        user, item = self.uid_field, self.iid_field
+        return {"inter": [user, item], "user": [user], "item": [item]}.get(kind, [])
+
     def _load_feat(self, filepath: str | Path, source: Any) -> pd.DataFrame | None:
         kind = getattr(source, "value", source)
         load_col = self.config["load_col"]
         wanted = "*" if load_col is None else load_col.get(kind)
         if not wanted:
             return None
-        ids = {"inter": [self.uid_field, self.iid_field], "user": [self.uid_field], "item": [self.iid_field]}
         frame, types = read_atomic(
             Path(filepath),
-            ids=ids.get(kind, []),
+            ids=self._id_columns(kind),
             wanted=None if wanted == "*" else wanted,
             numeric=[self.rating_field, self.time_field],
             unwanted=(self.config["unload_col"] or {}).get(kind) or [],

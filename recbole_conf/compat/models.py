@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from recbole.model.general_recommender import dgcf, ngcf, pop, ract
 
+from recbole_conf.compat.kgat import KGAT
+from recbole_conf.compat.kgin import KGIN
 from recbole_conf.compat.lightgcn import LightGCN
 
 
@@ -50,11 +52,11 @@ class RaCT(ract.RaCT):
         super().__init__(config.replace(train_stage="actor_pretrain"), dataset)
 
 
-MENDED: dict[str, type] = {model.__name__: model for model in (Pop, LightGCN, DGCF, NGCF, RaCT)}
+MENDED: dict[str, type] = {model.__name__: model for model in (Pop, LightGCN, DGCF, NGCF, RaCT, KGAT, KGIN)}
 
 
 def clear_caches(model: torch.nn.Module) -> None:
     """Forget the embeddings that a stock model computed from earlier weights."""
-    for name in getattr(model, "other_parameter_name", ()):
+    for name in list(vars(model)):
         if name.startswith("restore_") or name == "i_embedding":
             setattr(model, name, None)

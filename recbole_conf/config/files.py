@@ -93,3 +93,8 @@ def read_defaults(folder: Path, name: str) -> dict[str, Any]:
     """The settings in `folder/name.yaml`, or none if there is no such file."""
     path = folder / f"{name}.yaml"
     return read_settings(path) if path.is_file() else {}
+
+
+def names_in(kind: str) -> list[str]:
+    """The names of our property files of one kind, such as `protocol`."""
+    return sorted(path.stem for path in (PROPERTIES / kind).glob("*.yaml"))

@@ -38,17 +38,19 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
     """Merge the defaults, then `files`, then `overrides`, each winning over those before it."""
     files = [files] if isinstance(files, str | PathLike) else files
     given = [part for source in (*map(read_settings, files), *overrides) for part in _unfold(source)]
-    names = {key: value for key, value in given if key in ("model", "dataset")}
+    names = {key: value for key, value in given if key in ("model", "dataset", "backbone", "protocol")}
     known = {*schema.RULES, "model", "dataset", "config_files"}
     for name in ("model", "dataset"):
         if name not in names:
             hint = suggest(name, (key for key, _ in given if key not in known)).replace("Did you mean", "Is")
             example = "--model=UAMF --dataset=ml-100k"
             raise UserError(f"No {name} is named.{hint.replace('?', ' a misspelling?')} Try {example}.")
-    model = registry.find(names["model"])
+    model = registry.find(names["model"], names.get("backbone"))
     dataset = rules.TEXT("dataset", names["dataset"])
 
-    defaults = read_defaults(PROPERTIES, "overall"), model.defaults()
+    protocol = schema.RULES["protocol"]("protocol", names.get("protocol"))
+    defaults = [read_defaults(PROPERTIES, "overall"), model.defaults()]
+    defaults += [read_defaults(PROPERTIES / "protocol", protocol)] if protocol else []
     accepted = model.rules() | schema.RULES
     values: dict[str, Any] = {"model": model.name, "dataset": dataset}
     undeclared = set()
@@ -70,6 +72,7 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
         else:
             raise unknown_setting(key, [*known, *accepted])
 
+    values["linked_items_only"] |= model.load().type.name == "KNOWLEDGE"
     _complete(values)
     check_metrics(values, getattr(model.load(), "predicts_ratings", False))
     return Settings(values, model.load(), frozenset(undeclared))
@@ -112,7 +115,13 @@ def _complete(values: dict[str, Any]) -> None:
     if len(set(fields)) < len(fields):
         raise UserError(f"The user, item, rating and time columns must differ, but they are {fields}.")
     if values["load_col"] is not None:
-        values["load_col"] = {"inter": fields} | values["load_col"]
+        triple = [values[f"{name}_ID_FIELD"] for name in ("HEAD_ENTITY", "RELATION", "TAIL_ENTITY")]
+        graph = (
+            {"kg": triple, "link": [fields[1], values["ENTITY_ID_FIELD"]]}
+            if values["linked_items_only"]
+            else {}
+        )
+        values["load_col"] = {"inter": fields} | graph | values["load_col"]
         kinds = ["inter", "user", "item", "kg", "link", *(values["additional_feat_suffix"] or ())]
         for kind in values["load_col"].keys() - kinds:
             raise UserError(f"load_col names '{kind}', which is no kind of file.{suggest(kind, kinds)}")

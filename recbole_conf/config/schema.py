@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from recbole_conf.config.files import names_in
 from recbole_conf.config.rules import (
     ANYTHING,
     BOOLEAN,
@@ -76,6 +77,7 @@ _COLUMNS = optional(
 GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
     "Run": {
         "output_dir": (optional(TEXT), "the run folder; by default a new one in checkpoint_dir"),
+        "protocol": (optional(choice(*names_in("protocol"))), "a paper's split, candidates and metrics"),
         "checkpoint_dir": (TEXT, "where new run folders go"),
         "seed": (integer(0, 2**32 - 1), "seeds the split, the candidates and the training"),
         "reproducibility": (BOOLEAN, "use deterministic kernels"),
@@ -103,6 +105,14 @@ GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
             optional(Rule("[lowest, highest] or [lowest, highest, step]", _scale)),
             "such as [1,5] or [0.5,5,0.5]; by default read from the training rows",
         ),
+        "linked_items_only": (BOOLEAN, "give a general model the rows that a knowledge-aware one gets"),
+        "kg_reverse_r": (BOOLEAN, ""),
+        "entity_kg_num_interval": (optional(INTERVAL), ""),
+        "relation_kg_num_interval": (optional(INTERVAL), ""),
+        "HEAD_ENTITY_ID_FIELD": (TEXT, ""),
+        "TAIL_ENTITY_ID_FIELD": (TEXT, ""),
+        "RELATION_ID_FIELD": (TEXT, ""),
+        "ENTITY_ID_FIELD": (TEXT, ""),
         "field_separator": (TEXT, ""),
         "seq_separator": (TEXT, ""),
         "LABEL_FIELD": (TEXT, ""),
@@ -121,6 +131,7 @@ GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
     "Training": {
         "epochs": (integer(1), "the most passes over the training rows"),
         "train_batch_size": (integer(1), "rows in a step, negatives included"),
+        "min_steps": (integer(1), "on small data, shrink the batch so that an epoch has this many steps"),
         "learner": (choice("adam", "sparse_adam", "adamw", "sgd", "adagrad", "rmsprop"), "the optimiser"),
         "learning_rate": (POSITIVE, "its step size"),
         "weight_decay": (WEIGHT, "its weight decay"),
@@ -157,6 +168,7 @@ GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
         "metrics": (list_of(TEXT), "RecBole's ranking metrics; the confidence metrics are always added"),
         "topk": (list_of(integer(1)), "the list lengths to measure"),
         "valid_metric": (TEXT, "what early stopping follows"),
+        "valid_users": (optional(integer(1)), "early stopping ranks for a fixed sample of this many users"),
         "threshold": (optional(mapping_of(number())), "held-out rows below it are no hits: {rating: 4}"),
         "calibration": (BOOLEAN, "fit the calibrators behind `confidence`"),
         "confidence_delta": (

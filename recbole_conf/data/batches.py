@@ -27,11 +27,13 @@ class Batches:
         self.user_field, self.item_field = config["USER_ID_FIELD"], config["ITEM_ID_FIELD"]
         self.rival_field = config["NEG_PREFIX"] + self.item_field
         self.step: int = config["train_batch_size"]
+        if config["min_steps"] > 1:
+            self.step = min(self.step, -(-len(split.train) // config["min_steps"]))
         self.generator = torch.Generator().manual_seed(config["seed"])
 
     @property
     def size(self) -> int:
-        return len(self.columns[self.user_field])
+        return len(next(iter(self.columns.values())))
 
     def __len__(self) -> int:
         return -(-self.size // self.step)

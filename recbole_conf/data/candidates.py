@@ -25,6 +25,7 @@ class Task:
     mode: str
     threshold: float | None
     seed: int
+    most_users: int | None = None
 
     @property
     def part(self) -> Part:
@@ -36,8 +37,9 @@ class Task:
 
     @cached_property
     def users(self) -> np.ndarray:
-        """The users who have something to find."""
-        return np.flatnonzero(self.relevant.counts)
+        """The users who have something to find, or a fixed sample of them."""
+        users = np.flatnonzero(self.relevant.counts)
+        return np.sort(self._generator(3).permutation(users)[: self.most_users])
 
     @cached_property
     def had(self) -> PairSet:
@@ -90,7 +92,7 @@ class Task:
     @cached_property
     def _draws(self) -> np.ndarray:
         size = int(re.sub(r"\D", "", self.mode))
-        asked = (self.relevant.counts > 0) & (self._free_weight > 0)
+        asked = np.isin(np.arange(self.had.shape[0]), self.users) & (self._free_weight > 0)
         if self.mode.startswith("fixed"):
             return asked * np.minimum(size, self._free_weight)
         return asked * size * self.part.pairs.counts

@@ -18,6 +18,9 @@ class Location:
     stem: str
     suffix: str = ".inter"
 
+    def beside(self, suffix: str) -> Path:
+        return self.folder / f"{self.stem}.{suffix}"
+
     def interaction_files(self, parts: Sequence[str] | None) -> list[Path]:
         stems = [f"{self.stem}.{part}" for part in parts] if parts else [self.stem]
         paths = [self.folder / (stem + self.suffix) for stem in stems]

@@ -1,7 +1,7 @@
 """The evaluation of one model on one split: for early stopping, for calibration and for the result."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from recbole_conf.data.ratings import Ratings
 from recbole_conf.data.split import Split
 from recbole_conf.evaluator import names
 from recbole_conf.evaluator.calibrate import fit_hit_calibrators
+from recbole_conf.evaluator.functions import equal_width_bins
 from recbole_conf.evaluator.lists import Columns, rank
 from recbole_conf.evaluator.metrics import ranking_metrics
 from recbole_conf.evaluator.ratings import RatingPredictor
@@ -29,6 +30,7 @@ class Outcome:
 
     metrics: dict[str, float] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    reliability: dict[str, list[dict[str, float]]] = field(default_factory=dict)
 
 
 class Evaluation:
@@ -37,6 +39,7 @@ class Evaluation:
         threshold = (config["threshold"] or {}).get(config["RATING_FIELD"])
         modes, seed = config["eval_args"]["mode"], config["seed"]
         self.valid = Task(split, "valid", modes["valid"], threshold, seed)
+        self.watched = replace(self.valid, most_users=config["valid_users"])  # by early stopping
         self.test = Task(split, "test", modes["test"], threshold, seed)
         self.valid_key: str = config["valid_metric"].lower()
         self.calibrators: dict[str, HitCalibrator] = {}
@@ -50,14 +53,14 @@ class Evaluation:
         """`valid_metric` for the weights as they are now; None where it is undefined."""
         if self.ratings and self.valid_key in names.RATING:
             return self.ratings.valid_score(self.valid_key)
-        if not len(self.valid.users):
+        if not len(self.watched.users):
             return None
         scorer, name = self._scorer(), self.valid_key.partition("@")[0]
         calibrators: dict[str, HitCalibrator] | None = {} if name in names.CONFIDENCE else None
         if names.needs_calibrator(name):
-            calibrators = fit_hit_calibrators(scorer, self.valid, baseline=False)
-        ranking = rank(scorer, self.valid, max(self.config["topk"]), calibrators, name == "gauc")
-        return ranking_metrics(ranking, self.valid, self.config, [name]).get(self.valid_key)
+            calibrators = fit_hit_calibrators(scorer, self.watched, baseline=False)
+        ranking = rank(scorer, self.watched, max(self.config["topk"]), calibrators, name == "gauc")
+        return ranking_metrics(ranking, self.watched, self.config, [name]).get(self.valid_key)
 
     def calibrate(self) -> dict[str, Any]:
         """Fit the calibrators on the validation rows. Returns what `result.json` records of them."""
@@ -104,7 +107,18 @@ class Evaluation:
             )
             outcome.metrics |= ranking_metrics(ranking, task, self.config, metrics)
             outcome.tables["topk"] = self._table(ranking.lists)
+            outcome.reliability = self._reliability(ranking.lists)
         return outcome
+
+    def _reliability(self, lists: Columns) -> dict[str, list[dict[str, float]]]:
+        """The data of Yan et al.'s diagram, for each stage of the confidence."""
+        stages = {"raw": lists["raw_confidence"], "calibrated": lists.get("confidence")}
+        if hasattr(self.model, "uncompressed_confidence"):
+            users, scores = (self._scorer().tensor(lists[name]) for name in ("user", "score"))
+            stages["uncompressed"] = self.model.uncompressed_confidence(users, scores).cpu().numpy()
+        return {
+            name: equal_width_bins(found, lists["hit"]) for name, found in stages.items() if found is not None
+        }
 
     def _list_metrics(self) -> list[str]:
         asked = [name.lower() for name in (*self.config["metrics"], self.valid_key.partition("@")[0])]

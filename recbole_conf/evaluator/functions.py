@@ -20,6 +20,22 @@ def reliability(
     return stated, observed, sizes
 
 
+def equal_width_bins(confidence: np.ndarray, outcome: np.ndarray) -> list[dict[str, float]]:
+    """For each tenth of 0..1 that holds any: its bounds, count, mean confidence and rate of the outcome."""
+    tenths = np.minimum(np.floor(confidence * 10), 9)
+    return [
+        {
+            "low": tenth / 10,
+            "high": (tenth + 1) / 10,
+            "count": int(inside.sum()),
+            "confidence": float(confidence[inside].mean()),
+            "hit_rate": float(outcome[inside].mean()),
+        }
+        for tenth in range(10)
+        if (inside := tenths == tenth).any()
+    ]
+
+
 def ece(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
     """Expected calibration error: the mean gap between confidence and outcome over 15 bins."""
     if not len(confidence):

@@ -11,12 +11,13 @@ Value = TypeVar("Value")
 class Caching(torch.nn.Module):
     _cached: tuple[list[tuple[int, int]], Any] | None = None
 
-    def once(self, compute: Callable[[], Value]) -> Value:
-        """`compute()`. In evaluation it runs again only when a weight has changed, moved or been loaded."""
+    def once(self, compute: Callable[[], Value], owner: torch.nn.Module | None = None) -> Value:
+        """`compute()`. In evaluation it runs again only when a weight of `owner`, or our own, has changed."""
         if self.training or torch.is_grad_enabled():
             self._cached = None
             return compute()
-        state = [(tensor.data_ptr(), tensor._version) for tensor in (*self.parameters(), *self.buffers())]
+        owner = owner or self
+        state = [(tensor.data_ptr(), tensor._version) for tensor in (*owner.parameters(), *owner.buffers())]
         if self._cached is None or self._cached[0] != state:
             self._cached = state, compute()
         return self._cached[1]

@@ -10,6 +10,8 @@ from recbole_conf.model.beta import BetaHead, ShapeBackbone
 from recbole_conf.model.gat import GATBackbone
 from recbole_conf.model.gaussian import GaussianRatingHead, IntervalHead, SquaredErrorHead
 from recbole_conf.model.graph import LightGCNBackbone
+from recbole_conf.model.kgcl import KGCL as KGCL
+from recbole_conf.model.mvin import MVIN as MVIN
 from recbole_conf.model.ordinal import HistoryBackbone, OrdinalHead
 from recbole_conf.model.pairwise import GaussianHead, LogisticHead, PairwiseRecommender
 from recbole_conf.model.rating import RatingRecommender

@@ -5,15 +5,21 @@ from typing import Any
 from recbole_conf.trainer.compiled import CompiledTrainer
 from recbole_conf.trainer.gibbs import GibbsTrainer
 from recbole_conf.trainer.gradient import Trainer
+from recbole_conf.trainer.knowledge import KGATTrainer, KGCLTrainer, KnowledgeTrainer, MKRTrainer
 from recbole_conf.trainer.ordinal import OrdRecTrainer
 from recbole_conf.trainer.stock import NCLTrainer, RaCTTrainer, RecVAETrainer
 
-_TRAINERS = {
+_TRAINERS: dict[str, type[Trainer]] = {
     "CBPMF": GibbsTrainer,
     "OrdRec": OrdRecTrainer,
     "RecVAE": RecVAETrainer,
     "NCL": NCLTrainer,
     "RaCT": RaCTTrainer,
+    "KGAT": KGATTrainer,
+    "KGCL": KGCLTrainer,
+    "MKR": MKRTrainer,
+    "MVIN": Trainer,
+    "KnowledgeRecommender": KnowledgeTrainer,
 }
 
 
