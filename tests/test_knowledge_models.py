@@ -74,7 +74,8 @@ def test_mvin_samples_true_triples(graph):
 def test_mvin_agrees_with_its_outline_written_as_a_recursion(graph, depth):
     model = build(graph, "MVIN", depth=depth, n_neighbors=3)[0]
     entity, (user, item) = model.entity_embedding.mul_(10), (3, 7)
-    model.head_attention.normal_()
+    for weights in (model.head_attention, *(w for name, w in model.named_parameters() if "." in name)):
+        weights.normal_(0, 0.3)
     nodes, matrices = entity[model.paths[user]], model.relation_matrices[model.path_relations[user]]
     parts = [(nodes[0] @ model.head_attention).softmax(dim=0) @ nodes[0]]
     for hop in range(2):

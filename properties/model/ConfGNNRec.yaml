@@ -1,5 +1,4 @@
-# Chosen on the validation rows of ml-100k and lastfm-kg.
 # The backbone keeps its own defaults.
 compress_scores: True
 tau: 0.5
-conf_weight: 0.1
+conf_weight: 0.03

@@ -2,4 +2,5 @@
 learning_rate: 0.01
 train_batch_size: 8192
 min_steps: 4
-epochs: 150
+epochs: 60
+stopping_step: 6

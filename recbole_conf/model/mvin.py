@@ -43,6 +43,10 @@ class MVIN(KnowledgeRecommender, Caching):
         self.at_depth = nn.ModuleList(nn.Linear(size, size) for _ in range(self.depth + 1))
         self.rounds = nn.ModuleList(nn.Linear(size, size) for _ in range(self.depth))
         self.mix = nn.Linear((self.depth + 1) * size, size)
+        # So the model starts as history . item, and not behind three random maps that it must first undo.
+        for layer in (self.to_user, self.mix, *self.at_depth):
+            nn.init.eye_(layer.weight)
+            nn.init.zeros_(layer.bias)
 
         graph = Neighbours(dataset)
         drawn = (*_walks(dataset, graph, hops, config["n_memory"]), *_fan_out(graph, config["n_neighbors"]))
