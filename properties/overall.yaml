@@ -4,6 +4,7 @@
 output_dir: ~
 protocol: ~
 checkpoint_dir: saved
+report: True
 seed: 2020
 reproducibility: True
 use_gpu: True
@@ -25,7 +26,9 @@ NEG_PREFIX: neg_
 load_col: {}            # inter: the user, item, rating and time columns
 unload_col: ~
 unused_col: ~
-encoding: utf-8
+encoding: ~
+layout: auto
+time_format: ~
 field_separator: "\t"
 seq_separator: " "
 seq_len: ~

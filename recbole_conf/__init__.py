@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recbole_conf.errors import UserError
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from recbole_conf.store.run import Run
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "__version__", "run"]
+__all__ = ["UserError", "__version__", "load", "run"]
 
 
 def run(
     model: str | type | None = None,
-    dataset: str | PathLike[str] | None = None,
+    dataset: str | PathLike[str] | DataFrame | None = None,
     config_file_list: Sequence[str | PathLike[str]] | None = None,
     config_dict: Mapping[str, Any] | None = None,
 ) -> Run:
@@ -25,7 +28,7 @@ def run(
 
     Args:
         model: A model's name, or a subclass of RecBole's `GeneralRecommender`.
-        dataset: A dataset's name, or the path of its interaction file.
+        dataset: A dataset's name, the path of a ratings file, or a frame of ratings.
         config_file_list: YAML files of settings; a later file wins over an earlier one.
         config_dict: Settings that win over the files.
 
@@ -38,3 +41,18 @@ def run(
 
     named = {key: value for key, value in (("model", model), ("dataset", dataset)) if value is not None}
     return execute(resolve(config_file_list or (), config_dict or {}, named))
+
+
+def load(path: str | PathLike[str], model: type | None = None, use_gpu: bool = True) -> Run:
+    """Open a finished run folder. The source data is not needed, and nothing is unpickled.
+
+    Args:
+        model: The class, if the run was of your own model.
+        use_gpu: Use CUDA where there is a GPU, wherever the run was trained.
+
+    Raises:
+        UserError: The folder is unfinished, damaged or of a newer format.
+    """
+    from recbole_conf.store.saved import open_run
+
+    return open_run(Path(path).expanduser(), model, use_gpu)

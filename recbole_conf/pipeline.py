@@ -1,32 +1,37 @@
 """One run: load, split, fit, calibrate, evaluate, write."""
 
+import hashlib
+import json
 import logging
 import platform
 import time
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
 import torch
-from recbole.utils import init_seed
 
 from recbole_conf import __version__, compat
 from recbole_conf.compat.config import Config
 from recbole_conf.compat.dataset import Dataset
 from recbole_conf.compat.knowledge import KnowledgeDataset
-from recbole_conf.config.resolve import Settings, unknown_setting
+from recbole_conf.config.files import dump_settings
+from recbole_conf.config.resolve import Settings
 from recbole_conf.data.batches import training_batches
-from recbole_conf.data.locate import locate
+from recbole_conf.data.locate import Location, locate
 from recbole_conf.data.split import Split, split_dataset
-from recbole_conf.errors import UserError
 from recbole_conf.evaluator.evaluation import Evaluation
-from recbole_conf.store import folder
+from recbole_conf.model.build import build_model
+from recbole_conf.store import folder, saved, state, tensors
+from recbole_conf.store.checkpoint import Checkpoint
 from recbole_conf.store.run import Run
 from recbole_conf.trainer.choice import trainer_for
 
 logger = logging.getLogger(__name__)
+
+# Settings that change no result.
+_COSMETIC = ("output_dir", "checkpoint_dir", "data_path", "show_progress", "state", "report")
 
 
 @compat.quiet()
@@ -34,18 +39,17 @@ def execute(settings: Settings) -> Run:
     config, seconds = Config(settings), dict[str, float]()
     folder.check_free(config["output_dir"])
     with _timed(seconds, "load"):
-        split = load_split(config)
+        split = load_split(config, settings.frame)
+    files = {saved.DATA: tensors.dump(state.split_state(split))}
 
-    with folder.claim(settings.values) as path, deterministic(config["reproducibility"]):
-        with _timed(seconds, "fit"):
-            model = build_model(settings, config, split)
-            evaluation = Evaluation(config, split, model)
-            trainer = trainer_for(config, model)(config, model)
-            trainer.fit(training_batches(config, split, model), evaluation.valid_score)
-        with _timed(seconds, "calibrate"):
-            calibration = evaluation.calibrate()
-        with _timed(seconds, "evaluate"):
-            valid, test = evaluation.outcome("valid"), evaluation.outcome("test")
+    with folder.claim(settings.values, fingerprint(settings, files[saved.DATA])) as path:
+        with deterministic(config["reproducibility"]):
+            with _timed(seconds, "fit"):
+                evaluation, training = fit(settings, config, split, Checkpoint(path))
+            with _timed(seconds, "calibrate"):
+                calibration = evaluation.calibrate()
+            with _timed(seconds, "evaluate"):
+                valid, test = evaluation.outcome("valid"), evaluation.outcome("test")
 
         parts = {"train": split.train, "valid": split.valid, "test": split.test}
         result = {
@@ -60,16 +64,32 @@ def execute(settings: Settings) -> Run:
             "rows": {name: len(part) for name, part in parts.items()},
             "calibration": calibration,
             "reliability": test.reliability,
-            "training": trainer.summary(),
+            "training": training,
         }
+        curves = test.curves | {key: training[key] for key in ("history", "best_epoch")}
+        curves["valid_metric"] = evaluation.valid_key
+        if config["report"]:
+            with _timed(seconds, "report"):
+                from recbole_conf.report.run_page import run_page  # matplotlib is slow to import
+
+                files["report.html"] = run_page(result, curves, test.tables["topk"]).encode()
         tables = {f"split/{name}": split.frame(part) for name, part in parts.items()} | test.tables
-        folder.write_run(path, settings.values, tables, result)
-    return Run(path, result, model)
+        files |= {f"{name}.tsv": folder.table_bytes(table) for name, table in tables.items()}
+        files["config.yaml"] = dump_settings(
+            {k: v for k, v in settings.values.items() if k != "output_dir"}
+        ).encode()
+        files |= {
+            saved.MODEL: saved.fitted_file(settings, evaluation),
+            saved.CURVES: json.dumps(curves).encode(),
+        }
+        result["sha256"] = saved.checksums(files)
+        folder.write_run(path, files, result)
+    return Run(path, result, evaluation, curves)
 
 
-def load_split(config: Config) -> Split:
+def load_split(config: Config, frame: Any = None) -> Split:
     kind = KnowledgeDataset if config["linked_items_only"] else Dataset
-    split = split_dataset(kind(config, locate(config)), config)
+    split = split_dataset(kind(config, locate(config) if frame is None else Location.of(frame)), config)
     counts = (*(size - 1 for size in split.train.shape), *map(len, (split.train, split.valid, split.test)))
     logger.info(
         "%s: %d users, %d items; %d training, %d validation and %d test rows.", config["dataset"], *counts
@@ -77,16 +97,23 @@ def load_split(config: Config) -> Split:
     return split
 
 
-def build_model(settings: Settings, config: Config, split: Split) -> Any:
-    init_seed(config["seed"], config["reproducibility"])
-    try:
-        model = settings.model_class(config, split.dataset).to(config["device"])
-    except AssertionError as error:  # how stock models check their settings
-        check = str(error) or traceback.extract_tb(error.__traceback__)[-1].line
-        raise UserError(f"{config['model']} refuses its settings: {check}") from error
-    for key in sorted(settings.undeclared - config.keys_read):
-        raise unknown_setting(key, [*config.keys_read, *(settings.values.keys() - settings.undeclared)])
-    return model
+def fit(
+    settings: Settings, config: Config, split: Split, checkpoint: Checkpoint | None = None
+) -> tuple[Evaluation, dict[str, Any]]:
+    """The trained model's evaluation, and the record of its training."""
+    model = build_model(settings, config, split)
+    evaluation, trainer = Evaluation(config, split, model), trainer_for(config, model)(config, model)
+    trainer.checkpoint = checkpoint if trainer.is_resumable and trainer.epochs > 1 else None
+    trainer.fit(training_batches(config, split, model), evaluation.valid_score)
+    return evaluation, trainer.summary()
+
+
+def fingerprint(settings: Settings, data: bytes) -> str:
+    """Equal for two runs that must give the same result."""
+    values = {key: value for key, value in sorted(settings.values.items()) if key not in _COSMETIC}
+    digest = hashlib.sha256(data)
+    digest.update((__version__ + dump_settings(values)).encode())
+    return digest.hexdigest()
 
 
 @contextmanager

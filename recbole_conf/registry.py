@@ -38,7 +38,7 @@ _STOCK_GENERAL = (
     "SLIMElastic SpectralCF"
 )
 _STOCK_KNOWLEDGE = "CFKG CKE KGAT KGCN KGIN KGNNLS KTUP MCCLK MKR RippleNet"
-BACKBONES = ("LightGCN", "KGAT", "MVIN", "KGCL", "NGCF", "UALightGCN", "BPRGAT", "UAGAT", "UAMF", "BPRMF")
+BACKBONES = ("LightGCN", "KGAT", "MVIN", "KGCL", "NGCF", "UALightGCN", "BPRGAT", "UAGAT")
 # Model -> (the module that it imports, the package that provides it).
 _NEEDS = {"NCL": ("faiss", "faiss-cpu"), "MCCLK": ("torch_scatter", "torch-scatter")}
 

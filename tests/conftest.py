@@ -47,6 +47,8 @@ def data(rows, as_dataset):
 @pytest.fixture
 def run(data):
     def quick(model="UAMF", dataset=data, **settings):
-        return recbole_conf.run(model, dataset, config_dict={"epochs": 3, "show_progress": False} | settings)
+        return recbole_conf.run(
+            model, dataset, config_dict={"epochs": 3, "show_progress": False, "report": False} | settings
+        )
 
     return quick

@@ -53,7 +53,12 @@ def datasets(tmp_path_factory):
 
 
 def settings_for(name):
-    common = {"epochs": 2, "benchmark_filename": ["train", "valid", "test"], "show_progress": False}
+    common = {
+        "epochs": 2,
+        "benchmark_filename": ["train", "valid", "test"],
+        "show_progress": False,
+        "report": False,
+    }
     model, _, backbone = name.partition("+")
     return common | {"model": model} | ({"backbone": backbone} if backbone else SMALL.get(name, {}))
 
@@ -109,3 +114,13 @@ def test_a_score_depends_on_its_pair_alone(fitted, datasets):
         with torch.no_grad():
             alone = done.model.predict({"user_id": scorer.tensor(users), "item_id": scorer.tensor(items)})
         torch.testing.assert_close(alone, together[users - 1, items], **close)
+
+
+def test_a_reloaded_run_repeats_its_scores_and_confidences(fitted):
+    name, _, done = fitted
+    again = recbole_conf.load(done.path)
+    assert len(again.recommend(["u1"], 3)) == 3
+    if name not in RANDOM_BY_DESIGN:
+        saved = read_table(done, "predictions" if done.evaluation.ratings else "topk")
+        found = again.predict(saved[["user_id", "item_id"]]).drop(columns="known")
+        pd.testing.assert_frame_equal(found, saved[list(found)], check_dtype=False, rtol=0, atol=1e-5)

@@ -90,7 +90,7 @@ def test_ratings_are_neither_filled_in_nor_rescaled(rows, as_dataset):
 def test_a_row_without_an_id_is_left_out(rows, as_dataset, caplog):
     rows.loc[3, "user_id"], rows.loc[9, "item_id"] = None, None
     assert sorted(pairs(pd.concat(parts(as_dataset(rows))))) == sorted(pairs(rows.dropna()))
-    assert "from line 5" in caplog.text
+    assert "line 5" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_a_bad_row_names_its_line(data, line, expected):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({"USER_ID_FIELD": "userid"}, "Did you mean 'user_id'"),
+        ({"USER_ID_FIELD": "usr_id"}, "Did you mean 'user_id'"),
         ({"user_inter_num_interval": "[900,inf)"}, "no rows"),
         ({"load_col": {"inter": ["user_id", "item_id"]}, "eval_args": {"order": "TO"}}, "needs times"),
         ({"val_interval": {"ratng": "[3,5]"}}, "Did you mean 'rating'"),

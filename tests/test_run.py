@@ -15,6 +15,7 @@ from recbole_conf import UserError
 from recbole_conf.store import folder
 
 FILES = ["config.yaml", "result.json", "split/test.tsv", "split/train.tsv", "split/valid.tsv", "topk.tsv"]
+FILES = sorted([*FILES, "curves.json", "data.safetensors", "model.safetensors", "report.html"])
 
 
 def files(path):
@@ -29,7 +30,7 @@ def test_the_script_prints_a_table_and_writes_only_its_folder():
     assert files(path) == FILES
     result = json.loads((path / "result.json").read_text())
     assert (result["model"], result["dataset"], result["format_version"]) == ("UAMF", "example", 1)
-    assert set(result["seconds"]) == {"load", "fit", "calibrate", "evaluate"}
+    assert set(result["seconds"]) == {"load", "fit", "calibrate", "evaluate", "report"}
     assert len(table.splitlines()) < 25
     for key in ("ndcg@10", "ece@10", "raw_ece@10"):
         assert f"{result['test'][key]:.4f}" in table
@@ -61,23 +62,20 @@ def test_nothing_is_written_over(run):
     assert Path("out/topk.tsv").read_bytes() == before
     with pytest.raises(UserError, match="not a run folder"):
         run(output_dir="out/split")
-    with folder.claim({"output_dir": "busy"}), pytest.raises(UserError, match="Another run"):
+    with folder.claim({"output_dir": "busy"}, ""), pytest.raises(UserError, match="Another run"):
         run(output_dir="busy")
 
 
 def test_a_full_disk_leaves_no_result_and_the_folder_can_be_used_again(run, monkeypatch):
-    write = folder.write_file
-
-    def fill_up(path, content):
-        if path.name == "config.yaml":
+    def fill_up(descriptor):
+        if Path("out/topk.tsv").exists():
             raise OSError(28, "No space left on device")
-        write(path, content)
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match="No space left"):
-        patch.setattr(folder, "write_file", fill_up)
+        patch.setattr(folder.os, "fsync", fill_up)
         run(output_dir="out")
     assert not Path("out/result.json").exists()
-    assert files(run(output_dir="out").path) == FILES
+    assert files(run(output_dir="out", report=True).path) == FILES
 
 
 class ItemBias(GeneralRecommender):

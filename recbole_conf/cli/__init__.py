@@ -1,11 +1,12 @@
 """The command line: the only code that reads `sys.argv` or prints."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 
 from recbole_conf import __version__, registry
-from recbole_conf.cli import text
+from recbole_conf.cli import serve, text
 from recbole_conf.config.flags import parse_flags
 from recbole_conf.config.resolve import resolve
 from recbole_conf.errors import UserError, suggest
@@ -26,13 +27,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if command not in _COMMANDS:
             hint = suggest(command, _COMMANDS) or f" The commands are {', '.join(_COMMANDS)}."
             raise UserError(f"There is no command '{command}'.{hint}")
+        if command in _HELP and {"-h", "--help"} & set(rest):
+            print(_HELP[command])
+            return 0
         return _COMMANDS[command](rest) or 0
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        print("Interrupted. A run goes on from where it was if you repeat its command.", file=sys.stderr)
         return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
@@ -52,8 +59,17 @@ def _run(arguments: list[str]) -> None:
 
 
 def _models(arguments: list[str]) -> None:
-    names = [argument for argument in arguments if argument not in ("-h", "--help")]
-    print("\n\n".join(text.model_help(registry.find(name)) for name in names) or text.model_list())
+    names = [argument for argument in arguments if not argument.startswith("-")]
+    backbone = next(
+        (argument.partition("=")[2] for argument in arguments if argument.startswith("--backbone=")), None
+    )
+    print("\n\n".join(text.model_help(registry.find(name, backbone)) for name in names) or text.model_list())
 
 
-_COMMANDS: dict[str, Callable[[list[str]], int | None]] = {"run": _run, "models": _models}
+_COMMANDS: dict[str, Callable[[list[str]], int | None]] = {
+    "run": _run,
+    "predict": serve.predict,
+    "recommend": serve.recommend,
+    "models": _models,
+}
+_HELP = {"predict": serve.PREDICT, "recommend": serve.RECOMMEND}

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from recbole_conf.config.rules import POSITIVE, SHARE, Rule, choice, integer
+from recbole_conf.config.rules import POSITIVE, SHARE, WEIGHT, Rule, choice, integer, list_of
 
 # Stock settings whose range does not follow from their default value.
 STOCK_RULES: dict[str, dict[str, Rule]] = {
@@ -18,6 +18,10 @@ STOCK_RULES: dict[str, dict[str, Rule]] = {
     "EASE": {"reg_weight": POSITIVE},
     "GCMC": {"accum": choice("stack", "sum")},
     "KGAT": {"aggregator_type": choice("gcn", "graphsage", "bi")},
+    "KGCN": {"aggregator": choice("sum", "neighbor", "concat")},
+    "KGNNLS": {"aggregator": choice("sum", "neighbor", "concat")},
+    "KGIN": {"ind": choice("cosine", "distance", "mi")},
+    "CKE": {"reg_weights": list_of(WEIGHT, 2, 2)},
     "LINE": {"order": integer(1, 2)},
     "NAIS": {"algorithm": choice("prod", "concat")},
     "NNCF": {"neigh_info_method": choice("random", "knn", "louvain")},

@@ -12,8 +12,8 @@ from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
 
 from recbole_conf.config import rules
-from recbole_conf.data.atomic import read_atomic
 from recbole_conf.data.locate import Location
+from recbole_conf.data.table import Table
 from recbole_conf.errors import UserError, suggest
 
 logger = logging.getLogger(__name__)
@@ -48,8 +48,8 @@ class Dataset(StockDataset):
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
         paths = self.location.interaction_files(self.benchmark_filename_list)
         parts: list[Any] = [self._load_feat(path, FeatureSource.INTERACTION) for path in paths]
-        if parts[0] is None or parts[0].empty:
-            raise UserError(f"{paths[0]} has no rows to read.")
+        if parts[0] is None:
+            raise UserError("load_col.inter must name the columns to read.")
         for path, part in zip(paths, parts, strict=True):
             if set(part) != set(parts[0]):
                 raise UserError(f"{path} and {paths[0]} have different columns.")
@@ -60,22 +60,22 @@ class Dataset(StockDataset):
         user, item = self.uid_field, self.iid_field
         return {"inter": [user, item], "user": [user], "item": [item]}.get(kind, [])
 
-    def _load_feat(self, filepath: str | Path, source: Any) -> pd.DataFrame | None:
+    def _load_feat(self, filepath: Any, source: Any) -> pd.DataFrame | None:
         kind = getattr(source, "value", source)
         load_col = self.config["load_col"]
         wanted = "*" if load_col is None else load_col.get(kind)
         if not wanted:
             return None
-        frame, types = read_atomic(
-            Path(filepath),
-            ids=self._id_columns(kind),
-            wanted=None if wanted == "*" else wanted,
-            numeric=[self.rating_field, self.time_field],
-            unwanted=(self.config["unload_col"] or {}).get(kind) or [],
-            encoding=self.config["encoding"],
-            separator=self.config["field_separator"],
-            seq_separator=self.config["seq_separator"],
-        )
+        settings = self.config.final_config_dict | ({} if kind == "inter" else {"layout": "auto"})
+        unwanted = (self.config["unload_col"] or {}).get(kind) or []
+        origin = Path(filepath) if isinstance(filepath, str) else filepath
+        table = Table(origin, settings, self._id_columns(kind), None if wanted == "*" else wanted, unwanted)
+        frame, types = table.read(), table.types
+        if not table.is_atomic:
+            logger.info("%s", table.describe())
+        if kind == "inter" and frame.empty and not hasattr(self, "has_rows"):
+            raise UserError(f"{table.name} has no rows to read.")
+        self.has_rows = True  # a later part of a ready-made split may be empty
         if kind == "inter" and (scale := self.config["rating_scale"]) and self.rating_field in frame:
             ratings = frame[self.rating_field].dropna()
             wrong = ~ratings.between(*scale[:2])
@@ -83,7 +83,7 @@ class Dataset(StockDataset):
                 wrong |= ((steps := (ratings - scale[0]) / scale[2]) - steps.round()).abs() > 1e-6
             for line, rating in ratings[wrong].head(1).items():
                 raise UserError(
-                    f"{filepath}, line {line}: the rating {rating:g} is not on rating_scale {scale}."
+                    f"{table.place} {line}: the rating {rating:g} is not on rating_scale {scale}."
                 )
         for field, type_name in types.items():
             length = 1

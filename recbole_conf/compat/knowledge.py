@@ -32,11 +32,19 @@ class KnowledgeDataset(Dataset, KnowledgeBasedDataset):
         )
 
     def _load_kg(self, token: str, dataset_path: str) -> Any:
-        return self._load_feat(self.location.beside("kg"), FeatureSource.KG)
+        triples = self._load_feat(self.location.beside("kg"), FeatureSource.KG)
+        if triples is None or triples.empty:
+            raise UserError(f"{self.location.beside('kg')} has no triples to read.")
+        return triples
 
     def _load_link(self, token: str, dataset_path: str) -> tuple[dict[str, str], dict[str, str]]:
         links: Any = self._load_feat(self.location.beside("link"), "link")
         links = links[[self.iid_field, self.entity_field]].drop_duplicates()
+        entities = {*self.kg_feat[self.head_entity_field], *self.kg_feat[self.tail_entity_field]}
+        links = links[
+            links[self.iid_field].isin(self.inter_feat[self.iid_field])
+            & links[self.entity_field].isin(entities)
+        ]
         # RecBole's numbering goes wrong unless links are one to one.
         single = links.drop_duplicates(self.iid_field).drop_duplicates(self.entity_field)
         if dropped := len(links) - len(single):
@@ -54,6 +62,8 @@ class KnowledgeDataset(Dataset, KnowledgeBasedDataset):
         ).tolist()
 
     def _filter_link(self) -> None:
+        if self.kg_feat.empty:
+            raise UserError("No triples are left. Loosen entity_kg_num_interval or relation_kg_num_interval.")
         items, rows = self.inter_feat[self.iid_field].nunique(), len(self.inter_feat)
         super()._filter_link()
         if self.inter_feat.empty:

@@ -26,6 +26,8 @@ class Settings:
     values: dict[str, Any]
     model_class: Any
     undeclared: frozenset[str]
+    is_own_class: bool
+    frame: Any  # the ratings, if they came as a DataFrame
 
 
 def recbole_defaults() -> dict[str, Any]:
@@ -46,7 +48,8 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
             example = "--model=UAMF --dataset=ml-100k"
             raise UserError(f"No {name} is named.{hint.replace('?', ' a misspelling?')} Try {example}.")
     model = registry.find(names["model"], names.get("backbone"))
-    dataset = rules.TEXT("dataset", names["dataset"])
+    frame = names["dataset"] if hasattr(names["dataset"], "iloc") else None
+    dataset = rules.TEXT("dataset", names["dataset"]) if frame is None else "DataFrame"
 
     protocol = schema.RULES["protocol"]("protocol", names.get("protocol"))
     defaults = [read_defaults(PROPERTIES, "overall"), model.defaults()]
@@ -55,6 +58,8 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
     values: dict[str, Any] = {"model": model.name, "dataset": dataset}
     undeclared = set()
     for key, value in (*(pair for source in defaults for pair in source.items()), *given):
+        if key == "backbone" and model.backbone:
+            value = model.backbone.name
         if key in ("model", "dataset"):
             continue
         if key in schema.UNPICKLING and key in accepted:
@@ -75,7 +80,7 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
     values["linked_items_only"] |= model.load().type.name == "KNOWLEDGE"
     _complete(values)
     check_metrics(values, getattr(model.load(), "predicts_ratings", False))
-    return Settings(values, model.load(), frozenset(undeclared))
+    return Settings(values, model.load(), frozenset(undeclared), model.origin == "user", frame)
 
 
 def unknown_setting(key: str, valid: Sequence[str]) -> UserError:

@@ -17,11 +17,20 @@ class Location:
     folder: Path
     stem: str
     suffix: str = ".inter"
+    frame: Any = None
+
+    @classmethod
+    def of(cls, frame: Any) -> "Location":
+        return cls(Path(), "DataFrame", frame=frame)
 
     def beside(self, suffix: str) -> Path:
         return self.folder / f"{self.stem}.{suffix}"
 
-    def interaction_files(self, parts: Sequence[str] | None) -> list[Path]:
+    def interaction_files(self, parts: Sequence[str] | None) -> list[Any]:
+        if self.frame is not None:
+            if parts:
+                raise UserError("benchmark_filename names files, so it does not apply to a DataFrame.")
+            return [self.frame]
         stems = [f"{self.stem}.{part}" for part in parts] if parts else [self.stem]
         paths = [self.folder / (stem + self.suffix) for stem in stems]
         for path in paths:
@@ -46,7 +55,16 @@ def locate(settings: Mapping[str, Any]) -> Location:
             return Location(folder, folder.resolve().name if folder.name in ("", "..") else folder.name)
     if path.is_file():
         return Location(path.parent, path.stem, path.suffix)
-    if path.name != name or path.suffix == ".inter":
+    if path.name != name or path.suffix in (
+        ".inter",
+        ".csv",
+        ".tsv",
+        ".dat",
+        ".txt",
+        ".parquet",
+        ".gz",
+        ".zip",
+    ):
         raise UserError(f"There is no dataset file at {path}.")
 
     urls = known_urls()

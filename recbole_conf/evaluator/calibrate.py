@@ -8,12 +8,20 @@ from recbole_conf.evaluator.features import Profile, concatenate
 from recbole_conf.model.scorer import Scorer
 
 _MOST_USERS = 12_000
+_FEWEST_TO_SPARE, _SPARE_SHARE, _MOST_SPARE = 400, 0.3, 10_000
+
+
+def spare_users(task: Task) -> np.ndarray:
+    """The users whom the calibrators do not see, so that a promised precision can be tested on them."""
+    users = np.flatnonzero(task.part.pairs.counts)
+    count = min(int(len(users) * _SPARE_SHARE), _MOST_SPARE) if len(task.users) >= _FEWEST_TO_SPARE else 0
+    return np.sort(np.random.default_rng([task.seed, 4]).permutation(users)[:count])
 
 
 def fit_hit_calibrators(scorer: Scorer, task: Task, baseline: bool = True) -> dict[str, HitCalibrator]:
     """The calibrators by metric prefix: the model's, and the one that sees only activity and rank."""
     generator = np.random.default_rng([task.seed, 2])
-    users = np.sort(generator.permutation(task.users)[:_MOST_USERS])
+    users = np.sort(generator.permutation(np.setdiff1d(task.users, spare_users(task)))[:_MOST_USERS])
     sample = concatenate([_sample(scorer, task, block, generator) for block in scorer.blocks(users)])
     hits, weights = sample.pop("hit"), sample.pop("weight")
     calibrators = {"": HitCalibrator.fit(sample, hits, weights)}

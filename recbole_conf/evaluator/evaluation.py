@@ -12,7 +12,8 @@ from recbole_conf.data.candidates import Phase, Task
 from recbole_conf.data.ratings import Ratings
 from recbole_conf.data.split import Split
 from recbole_conf.evaluator import names
-from recbole_conf.evaluator.calibrate import fit_hit_calibrators
+from recbole_conf.evaluator.calibrate import fit_hit_calibrators, spare_users
+from recbole_conf.evaluator.curves import curves
 from recbole_conf.evaluator.functions import equal_width_bins
 from recbole_conf.evaluator.lists import Columns, rank
 from recbole_conf.evaluator.metrics import ranking_metrics
@@ -30,6 +31,7 @@ class Outcome:
 
     metrics: dict[str, float] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    curves: dict[str, Any] = field(default_factory=dict)
     reliability: dict[str, list[dict[str, float]]] = field(default_factory=dict)
 
 
@@ -43,6 +45,7 @@ class Evaluation:
         self.test = Task(split, "test", modes["test"], threshold, seed)
         self.valid_key: str = config["valid_metric"].lower()
         self.calibrators: dict[str, HitCalibrator] = {}
+        self.spare_users = spare_users(self.valid)
         self.ratings = (
             RatingPredictor(config, split, model) if getattr(model, "predicts_ratings", False) else None
         )
@@ -55,7 +58,7 @@ class Evaluation:
             return self.ratings.valid_score(self.valid_key)
         if not len(self.watched.users):
             return None
-        scorer, name = self._scorer(), self.valid_key.partition("@")[0]
+        scorer, name = self.scorer(), self.valid_key.partition("@")[0]
         calibrators: dict[str, HitCalibrator] | None = {} if name in names.CONFIDENCE else None
         if names.needs_calibrator(name):
             calibrators = fit_hit_calibrators(scorer, self.watched, baseline=False)
@@ -79,7 +82,7 @@ class Evaluation:
             reason = reason if self.config["calibration"] else "calibration is turned off"
             logger.warning("confidence is empty, because %s.", reason)
             return {"kind": "none", "reason": reason}
-        self.calibrators = fit_hit_calibrators(self._scorer(), self.valid)
+        self.calibrators = fit_hit_calibrators(self.scorer(), self.valid)
         fitted, hits = self.calibrators[""], len(self.valid.relevant)
         if fitted.kind != "network":
             logger.info(
@@ -97,25 +100,34 @@ class Evaluation:
             part = task.part.rated
             forecasts = self.ratings.forecasts(part.users, part.items)
             table = self.split.frame(part)[["user_id", "item_id", "rating"]]
-            outcome.tables["predictions"] = table.assign(**self.ratings.columns(forecasts))
+            columns = self.ratings.columns(forecasts)
+            outcome.tables["predictions"] = table.assign(**columns)
+            error = np.abs(table["rating"].to_numpy() - columns["mean"])
+            rows = columns | {
+                "user": part.users,
+                "item": part.items,
+                "hit": error <= self.model.delta,
+                "loss": error,
+            }
+            outcome.curves = curves("rating", rows, columns | {"error": error}, self.split.train.pairs)
             outcome.metrics = self.ratings.metrics(forecasts, part) if len(part) else {}
         outcome.tables["topk"] = pd.DataFrame(columns=_LIST_COLUMNS)
         if len(task.users):
             metrics = self._list_metrics()
-            ranking = rank(
-                self._scorer(), task, max(self.config["topk"]), self.calibrators, "gauc" in metrics
-            )
+            ranking = rank(self.scorer(), task, max(self.config["topk"]), self.calibrators, "gauc" in metrics)
             outcome.metrics |= ranking_metrics(ranking, task, self.config, metrics)
             outcome.tables["topk"] = self._table(ranking.lists)
             outcome.reliability = self._reliability(ranking.lists)
+            rows = ranking.lists | {"loss": 1.0 - ranking.lists["hit"]}
+            outcome.curves = outcome.curves or curves("list", rows, ranking.rows, self.split.train.pairs)
         return outcome
 
     def _reliability(self, lists: Columns) -> dict[str, list[dict[str, float]]]:
         """The data of Yan et al.'s diagram, for each stage of the confidence."""
         stages = {"raw": lists["raw_confidence"], "calibrated": lists.get("confidence")}
         if hasattr(self.model, "uncompressed_confidence"):
-            users, scores = (self._scorer().tensor(lists[name]) for name in ("user", "score"))
-            stages["uncompressed"] = self.model.uncompressed_confidence(users, scores).cpu().numpy()
+            pairs = (self.scorer().tensor(lists[name]) for name in ("user", "item", "score"))
+            stages["uncompressed"] = self.model.uncompressed_confidence(*pairs).cpu().numpy()
         return {
             name: equal_width_bins(found, lists["hit"]) for name, found in stages.items() if found is not None
         }
@@ -125,7 +137,7 @@ class Evaluation:
         wanted = dict.fromkeys([*asked, *([names.GRADED] if self.ratings else []), *names.CONFIDENCE])
         return [name for name in wanted if name in names.LISTS]
 
-    def _scorer(self) -> Scorer:
+    def scorer(self) -> Scorer:
         return Scorer(self.model, self.split, self.config)
 
     def _table(self, lists: Columns) -> pd.DataFrame:

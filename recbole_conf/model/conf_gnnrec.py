@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from recbole_conf.config.rules import BOOLEAN, POSITIVE, TEXT, WEIGHT, Rule
+from recbole_conf.config.rules import BOOLEAN, POSITIVE, WEIGHT, Rule, choice
 from recbole_conf.errors import UserError
 from recbole_conf.model.base import Backbone, Pairs, Recommender, Tables, training_pairs
 from recbole_conf.model.cache import Caching
 from recbole_conf.model.mvin import MVIN
 from recbole_conf.model.rows import rows
+from recbole_conf.registry import BACKBONES
 
 _SAMPLE = 128  # items behind a user's mean score, where the score is no dot product
 
@@ -54,7 +55,12 @@ class _Confident(_Backbone):
 
     @classmethod
     def setting_rules(cls) -> dict[str, Rule]:
-        own = {"backbone": TEXT, "tau": POSITIVE, "compress_scores": BOOLEAN, "conf_weight": WEIGHT}
+        own = {
+            "backbone": choice(*BACKBONES),
+            "tau": POSITIVE,
+            "compress_scores": BOOLEAN,
+            "conf_weight": WEIGHT,
+        }
         return getattr(super(), "setting_rules", dict)() | own
 
     def all_means(self) -> Tensor:
@@ -97,13 +103,15 @@ class _Confident(_Backbone):
         return scores.double().sigmoid()
 
     @torch.no_grad()
-    def uncompressed_confidence(self, users: Tensor, scores: Tensor) -> Tensor:
+    def uncompressed_confidence(self, users: Tensor, items: Tensor, scores: Tensor) -> Tensor:
+        """What the backbone itself says of the pairs that have these compressed scores."""
         if self.tau:
             mean, scores = self._means()[users], scores.double()
             scores = torch.where(
                 scores > mean, mean + self.tau * torch.expm1((scores - mean) / self.tau), scores
             )
-        return scores.sigmoid()
+        own = getattr(super(), "raw_confidence", self.raw_confidence)
+        return own(users, items, scores)
 
 
 class _OnForward(_Confident):

@@ -4,8 +4,8 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,16 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from recbole_conf.config.files import dump_settings
 from recbole_conf.errors import UserError
 
 FORMAT_VERSION = 1
-RESULT = "result.json"
-_UNFINISHED = ".unfinished"  # marks a folder as ours while it has no result
+RESULT, CHECKPOINT = "result.json", "checkpoint.safetensors"
+_UNFINISHED = ".unfinished"  # marks a folder as ours while it has no result, and holds the run's fingerprint
 _LOCK = ".lock"
+
+
+class WriteError(UserError):
+    """The disk refused. Unlike after a mistake in the settings, the same run can go on later."""
 
 
 def check_free(output_dir: str | None) -> None:
@@ -34,12 +37,13 @@ def check_free(output_dir: str | None) -> None:
 
 
 @contextmanager
-def claim(settings: Mapping[str, Any]) -> Iterator[Path]:
-    """The run's folder, which no other run can enter meanwhile."""
+def claim(settings: Mapping[str, Any], fingerprint: str) -> Iterator[Path]:
+    """The run's folder, which no other run can enter meanwhile. `fingerprint` stands for its settings and data."""
+    stated = settings["output_dir"]
     try:
-        check_free(settings["output_dir"])
-        path = Path(settings["output_dir"]).expanduser() if settings["output_dir"] else _new_folder(settings)
-        is_new = not (settings["output_dir"] and path.exists())
+        check_free(stated)
+        path = Path(stated).expanduser() if stated else _default_folder(settings, fingerprint)
+        is_new = not (stated and path.exists())
         path.mkdir(parents=True, exist_ok=True)
         (path / _UNFINISHED).touch()
         lock = FileLock(path / _LOCK)
@@ -50,9 +54,23 @@ def claim(settings: Mapping[str, Any]) -> Iterator[Path]:
         raise UserError(f"Cannot make the run folder {error.filename}: {error.strerror}.") from error
     try:
         check_free(str(path))  # a run that held the lock may have finished since the first check
-        yield path
+        if (path / CHECKPOINT).exists() and (path / _UNFINISHED).read_text() != fingerprint:
+            raise UserError(
+                f"{path} holds an interrupted run with other settings or data. Repeat its command to finish it, "
+                "delete the folder, or choose another output_dir."
+            )
+        for stale in (*path.glob(".*.partial"), path / "predictions.tsv", path / "report.html"):
+            stale.unlink(missing_ok=True)
+        write_file(path / _UNFINISHED, fingerprint.encode())
+        try:
+            yield path
+        except UserError as error:
+            if not isinstance(error, WriteError):  # it would only fail again
+                (path / CHECKPOINT).unlink(missing_ok=True)
+            raise
     finally:
         if (path / RESULT).exists():
+            (path / CHECKPOINT).unlink(missing_ok=True)
             (path / _UNFINISHED).unlink(missing_ok=True)
         lock.release()
         (path / _LOCK).unlink(missing_ok=True)
@@ -62,46 +80,52 @@ def claim(settings: Mapping[str, Any]) -> Iterator[Path]:
                 path.rmdir()
 
 
-def _new_folder(settings: Mapping[str, Any]) -> Path:
-    name = re.sub(r"[^\w.-]+", "_", f"{settings['model']}-{Path(settings['dataset']).name}")[:150]
-    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+def safe_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", text)[:60]
+
+
+def _default_folder(settings: Mapping[str, Any], fingerprint: str) -> Path:
+    """That of the same run, if it was interrupted; else a new one."""
+    name = safe_name(f"{settings['model']}-{Path(settings['dataset']).name}")
     parent = Path(settings["checkpoint_dir"]).expanduser()
     parent.mkdir(parents=True, exist_ok=True)
+    for marker in sorted(parent.glob(f"{name}-*/{_UNFINISHED}")):
+        with suppress(OSError):  # it is still running, or has just ended
+            if marker.read_text() == fingerprint and not (marker.parent / RESULT).exists():
+                with FileLock(marker.parent / _LOCK, blocking=False):
+                    return marker.parent
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     for number in itertools.count(1):
         path = parent / (stem if number == 1 else f"{stem}-{number}")
-        try:
+        with suppress(FileExistsError):
             path.mkdir()
-        except FileExistsError:
-            continue
-        break
+            break
     return path
 
 
-def write_run(
-    path: Path, settings: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], result: Mapping[str, Any]
-) -> None:
+def table_bytes(table: pd.DataFrame, header: bool = True) -> bytes:
+    return table.to_csv(sep="\t", index=False, header=header, lineterminator="\n").encode()
+
+
+def write_run(path: Path, files: Mapping[str, bytes], result: Mapping[str, Any]) -> None:
     """Write every file, and `result.json` last."""
-    repeatable = {key: value for key, value in settings.items() if key != "output_dir"}
-    try:
-        for name, table in tables.items():
-            write_file(
-                path / f"{name}.tsv", table.to_csv(sep="\t", index=False, lineterminator="\n").encode()
-            )
-        write_file(path / "config.yaml", dump_settings(repeatable).encode())
-        write_file(path / RESULT, json.dumps(result, indent=1, allow_nan=False).encode() + b"\n")
-    except OSError as error:
-        raise UserError(f"Cannot write the run to {path}: {error.strerror}.") from error
+    for name, content in files.items():
+        write_file(path / name, content)
+    write_file(path / RESULT, json.dumps(result, indent=1, allow_nan=False).encode() + b"\n")
 
 
-def write_file(path: Path, content: bytes) -> None:
+def write_file(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Write a file that appears whole or not at all."""
-    path.parent.mkdir(exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as stream:
-            stream.write(content)
+            stream.writelines([content] if isinstance(content, bytes) else content)
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()

@@ -58,6 +58,18 @@ class GibbsTrainer(Trainer):
         model.user_noise[:, place] /= self.alpha
         model.kept += 1
 
+    def state(self) -> dict[str, Any]:
+        return super().state() | {
+            "chain": [self.alpha, *([s.vectors, s.factors] for s in (self.users, self.items))]
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        super().load_state(state)
+        alpha, *sides = state["chain"]
+        self.alpha = alpha.to(self.device)
+        for side, (vectors, factors) in zip((self.users, self.items), sides, strict=True):
+            side.vectors, side.factors = vectors.to(self.device), factors.to(self.device)
+
     def _validates(self, epoch: int) -> bool:
         return super()._validates(epoch) and bool(self.model.kept)
 

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from recbole_conf.errors import UserError
 from recbole_conf.evaluator.names import is_better_when_bigger
 from recbole_conf.model.base import Recommender
+from recbole_conf.trainer import randomness
 from recbole_conf.trainer.average import WeightAverage
 from recbole_conf.trainer.row_adam import RowAdam
 
@@ -30,6 +31,9 @@ class Trainer(StockTrainer):
     The stock constructor is not called, because it makes folders in the working directory.
     """
 
+    is_resumable = True
+    checkpoint: Any = None
+
     def __init__(self, config: Any, model: Any) -> None:
         self.config, self.model, self.device, self.logger = config, model, config["device"], logger
         self.learner, self.learning_rate = config["learner"], config["learning_rate"]
@@ -42,6 +46,7 @@ class Trainer(StockTrainer):
         self.best_epoch, self.cur_step = 0, 0
         self.history: list[dict[str, float]] = []
         self._best: tuple[dict[str, Any], dict[str, Any]] | None = None
+        self.generators: list[torch.Generator] = []  # those that order the batches
         self.optimizer = self._build_optimizer()
         self.average = WeightAverage(model, config["average_epochs"])
 
@@ -60,8 +65,16 @@ class Trainer(StockTrainer):
 
     def fit(self, train_data: Any, valid_data: Validator | None = None) -> None:
         """Train, and leave the model with the weights for which `valid_data()` was best."""
+        self.generators.append(train_data.generator)
+        if self.checkpoint:
+            self.checkpoint.restore(self)
         bar = tqdm(
-            total=self.epochs, desc="Training", unit="epoch", disable=not self._has_bars(), leave=False
+            total=self.epochs,
+            initial=len(self.history),
+            desc="Training",
+            unit="epoch",
+            disable=not self._has_bars(),
+            leave=False,
         )
         with bar:
             for epoch in range(len(self.history), self.epochs):
@@ -76,6 +89,8 @@ class Trainer(StockTrainer):
                 self._show(record, bar)
                 if stop:
                     break
+                if self.checkpoint:
+                    self.checkpoint.save(self)
         if self._best is None:
             self.best_epoch = len(self.history)
             self.average.swap()
@@ -83,6 +98,27 @@ class Trainer(StockTrainer):
             self.model.load_state_dict(self._best[0])
             self.model.load_other_parameter(self._best[1])
             logger.info("Kept the weights of epoch %d of %d.", self.best_epoch, len(self.history))
+
+    def state(self) -> dict[str, Any]:
+        """All that the next epoch depends on."""
+        return {
+            "progress": [self.history, self.best_valid_score, self.best_epoch, self.cur_step],
+            "weights": self.model.state_dict(),
+            "best": self._best and self._best[0],
+            "optimizer": self.optimizer and self.optimizer.state_dict(),
+            "average": [self.average.steps, self.average.averages],
+            "random": randomness.state(self.generators, self.device),
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.history, self.best_valid_score, self.best_epoch, self.cur_step = state["progress"]
+        self.model.load_state_dict(state["weights"])
+        self._best = state["best"] and (state["best"], {})
+        if self.optimizer:
+            self.optimizer.load_state_dict(state["optimizer"])
+        self.average.steps, averages = state["average"]
+        self.average.averages = [average.to(self.device) for average in averages]
+        randomness.restore(state["random"], self.generators, self.device)
 
     def summary(self) -> dict[str, Any]:
         """What `result.json` records of the training."""

@@ -13,6 +13,7 @@ class KnowledgeTrainer(Trainer):
 
     def fit(self, train_data: Any, valid_data: Validator | None = None) -> None:
         self.triples = TripleBatches(self.config, train_data.split)
+        self.generators.append(self.triples.generator)
         super().fit(train_data, valid_data)
 
     def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:

@@ -8,6 +8,8 @@ from recbole_conf.trainer.gradient import Loss, Trainer, Validator
 class RecVAETrainer(Trainer):
     """Alternates between the encoder and the decoder."""
 
+    is_resumable = False
+
     def __init__(self, config: Any, model: Any) -> None:
         super().__init__(config, model)
         self.optimizer_encoder = self._build_optimizer(params=model.encoder.parameters())
@@ -27,6 +29,8 @@ class RecVAETrainer(Trainer):
 class NCLTrainer(Trainer):
     """Clusters the embeddings every `m_step` epochs, and adds the cluster loss after a warm-up."""
 
+    is_resumable = False
+
     def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:
         if epoch_idx % self.config["m_step"] == 0:
             self.model.e_step()
@@ -36,6 +40,8 @@ class NCLTrainer(Trainer):
 
 class RaCTTrainer(Trainer):
     """Runs the stages up to `train_stage` in one go; the stock trainer passes pickles between runs."""
+
+    is_resumable = False
 
     def fit(self, train_data: Any, valid_data: Validator | None = None) -> None:
         for stage in ("actor_pretrain", "critic_pretrain", "finetune"):

@@ -1,0 +1,1 @@
+"""Predictions and recommendations from a fitted model, with original ids."""
