@@ -1,8 +1,6 @@
 """Stock RecBole, with only the patches that it needs to start."""
 
-import os
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -28,17 +26,3 @@ def prepare(model: str, dataset: str, data_path: Path, **settings: Any) -> tuple
     init_seed(config["seed"], True)
     network = get_model(model)(config, loaders[0]._dataset)
     return get_trainer(config["MODEL_TYPE"], model)(config, network), loaders, config, seconds
-
-
-if __name__ == "__main__":
-    import recbole_conf
-
-    data = Path("dataset").absolute()
-    with tempfile.TemporaryDirectory() as scratch, compat.quiet():
-        os.chdir(scratch)
-        ours = recbole_conf.run("UAMF", "ml-1m", config_dict={"data_path": data, "use_gpu": False})
-        trainer, (train, valid, _), _, _ = prepare("BPR", "ml-1m", data)
-        start = time.perf_counter()
-        trainer.fit(train, valid, saved=False)
-        theirs, fit = time.perf_counter() - start, ours.result["seconds"]["fit"]
-    print(f"UAMF fits in {fit:.1f} s and stock BPR in {theirs:.1f} s: a ratio of {fit / theirs:.3f}.")

@@ -1,7 +1,6 @@
 """One run: load, split, fit, calibrate, evaluate, write."""
 
 import hashlib
-import json
 import logging
 import platform
 import time
@@ -23,7 +22,7 @@ from recbole_conf.data.locate import Location, locate
 from recbole_conf.data.split import Split, split_dataset
 from recbole_conf.evaluator.evaluation import Evaluation
 from recbole_conf.model.build import build_model
-from recbole_conf.store import folder, saved, state, tensors
+from recbole_conf.store import folder, saved, state
 from recbole_conf.store.checkpoint import Checkpoint
 from recbole_conf.store.run import Run
 from recbole_conf.trainer.choice import trainer_for
@@ -40,9 +39,8 @@ def execute(settings: Settings) -> Run:
     folder.check_free(config["output_dir"])
     with _timed(seconds, "load"):
         split = load_split(config, settings.frame)
-    files = {saved.DATA: tensors.dump(state.split_state(split))}
 
-    with folder.claim(settings.values, fingerprint(settings, files[saved.DATA])) as path:
+    with folder.claim(settings.values, fingerprint(settings, state.split_digest(split))) as path:
         with deterministic(config["reproducibility"]):
             with _timed(seconds, "fit"):
                 evaluation, training = fit(settings, config, split, Checkpoint(path))
@@ -72,18 +70,17 @@ def execute(settings: Settings) -> Run:
             with _timed(seconds, "report"):
                 from recbole_conf.report.run_page import run_page  # matplotlib is slow to import
 
-                files["report.html"] = run_page(result, curves, test.tables["topk"]).encode()
-        tables = {f"split/{name}": split.frame(part) for name, part in parts.items()} | test.tables
-        files |= {f"{name}.tsv": folder.table_bytes(table) for name, table in tables.items()}
-        files["config.yaml"] = dump_settings(
-            {k: v for k, v in settings.values.items() if k != "output_dir"}
-        ).encode()
-        files |= {
-            saved.MODEL: saved.fitted_file(settings, evaluation),
-            saved.CURVES: json.dumps(curves).encode(),
-        }
-        result["sha256"] = saved.checksums(files)
-        folder.write_run(path, files, result)
+                folder.write_file(
+                    path / "report.html", run_page(result, curves, test.tables["topk"]).encode()
+                )
+        for name, part in parts.items():
+            folder.write_table(path / f"split/{name}.tsv", split.frame(part))
+        for name, table in test.tables.items():
+            folder.write_table(path / f"{name}.tsv", table)
+        repeatable = {key: value for key, value in settings.values.items() if key != "output_dir"}
+        folder.write_file(path / "config.yaml", dump_settings(repeatable).encode())
+        result["sha256"] = saved.save_run(path, settings, evaluation, curves)
+        folder.write_json(path / folder.RESULT, result)
     return Run(path, result, evaluation, curves)
 
 
@@ -108,12 +105,10 @@ def fit(
     return evaluation, trainer.summary()
 
 
-def fingerprint(settings: Settings, data: bytes) -> str:
+def fingerprint(settings: Settings, data_digest: str) -> str:
     """Equal for two runs that must give the same result."""
     values = {key: value for key, value in sorted(settings.values.items()) if key not in _COSMETIC}
-    digest = hashlib.sha256(data)
-    digest.update((__version__ + dump_settings(values)).encode())
-    return digest.hexdigest()
+    return hashlib.sha256((data_digest + __version__ + dump_settings(values)).encode()).hexdigest()
 
 
 @contextmanager

@@ -126,7 +126,7 @@ def find(model: object, backbone: object = None) -> Entry:
             model, "input_type"
         ):
             raise UserError(
-                f"{model.__name__} must extend RecBole's GeneralRecommender or KnowledgeRecommender, and set input_type."
+                f"{model.__name__} must extend GeneralRecommender or KnowledgeRecommender, and set input_type."
             )
         return Entry(model.__name__, "user", model)
 

@@ -1,5 +1,6 @@
 # Chosen on the validation rows of ml-100k, ml-1m and amazon-beauty-5core.
 bias_prior: 5.0
+learner: auto
 learning_rate: 0.01
 train_batch_size: 8192
 min_steps: 8

@@ -5,6 +5,7 @@ reg_weight: 0.025
 factor_prior: 4.0
 bias_prior: 5.0
 precision_prior: 5.0
+learner: auto
 learning_rate: 0.01
 train_batch_size: 8192
 min_steps: 8

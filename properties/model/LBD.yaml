@@ -6,6 +6,7 @@ factor_prior: 1.0
 bias_prior: 0.5
 bins: adaptive
 bin_prior: 1.0
+learner: auto
 learning_rate: 0.005
 train_batch_size: 8192
 min_steps: 8

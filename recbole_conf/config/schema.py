@@ -141,7 +141,10 @@ GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
         "epochs": (integer(1), "the most passes over the training rows"),
         "train_batch_size": (integer(1), "rows in a step, negatives included"),
         "min_steps": (integer(1), "on small data, shrink the batch so that an epoch has this many steps"),
-        "learner": (choice("adam", "sparse_adam", "adamw", "sgd", "adagrad", "rmsprop"), "the optimiser"),
+        "learner": (
+            choice("adam", "sparse_adam", "auto", "adamw", "sgd", "adagrad", "rmsprop"),
+            "the optimiser",
+        ),
         "learning_rate": (POSITIVE, "its step size"),
         "weight_decay": (WEIGHT, "its weight decay"),
         "average_epochs": (WEIGHT, "use the weights' running average over this many epochs; 0 for none"),

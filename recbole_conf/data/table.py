@@ -55,7 +55,7 @@ class Table:
         self.names, kinds = zip(*map(columns.typed, heads), strict=True) if heads else ((), ())
         self.is_atomic = any(kinds)
         numeric = [settings["RATING_FIELD"], settings["TIME_FIELD"]]
-        fields = [field for field in dict.fromkeys([*ids, *(numeric if wanted is None else wanted)])]
+        fields = list(dict.fromkeys([*ids, *(numeric if wanted is None else wanted)]))
         fields = [field for field in fields if field in ids or field not in unwanted]
         self.places = columns.locate_columns(self.name, self.names, fields, self.roles)
         if wanted is None:

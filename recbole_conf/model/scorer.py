@@ -45,7 +45,8 @@ class Scorer:
 
         `needed` gives the (row, item) positions that will be read; the rest may be left at 0.
         """
-        if self.by_rows:
+        # Our own two paths agree, so where few scores are needed only those are computed.
+        if self.by_rows and (self.stock or needed is None or 50 * len(needed[0]) > len(users) * self.n_items):
             scores = self.model.full_sort_predict(self._interaction(users)).reshape(len(users), self.n_items)
             # Another's model may have returned its own weights.
             scores = scores.to(self.device, torch.promote_types(scores.dtype, torch.float32), copy=self.stock)

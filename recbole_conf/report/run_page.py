@@ -78,7 +78,9 @@ def run_page(result: Mapping[str, Any], curves: dict[str, Any], lists: pd.DataFr
     parts = [
         html.text(
             "p",
-            f"Trained on {rows['train']:,} rows, calibrated on {rows['valid']:,} and measured on {rows['test']:,} others.",
+            "Trained on {train:,} rows, calibrated on {valid:,} and measured on {test:,} others.".format(
+                **rows
+            ),
         ),
         html.text("h2", "Can the confidence be trusted?"),
         html.text("p", _verdict(result, curves)),
@@ -130,5 +132,6 @@ def _verdict(result: Mapping[str, Any], curves: dict[str, Any]) -> str:
     few = " With so few test rows, much of that gap is chance." if result["rows"]["test"] < 2000 else ""
     return (
         f"The confidence is the chance that {event}. On the test rows it is off by {100 * result['test'][key]:.1f} "
-        f"percentage points on average, and the model's raw confidence by {100 * result['test'][f'raw_{key}']:.1f}.{few}"
+        f"percentage points on average, and the model's raw confidence "
+        f"by {100 * result['test'][f'raw_{key}']:.1f}.{few}"
     )

@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 
 from recbole_conf.errors import UserError
 from recbole_conf.store import tensors
-from recbole_conf.store.folder import CHECKPOINT, write_file
+from recbole_conf.store.folder import CHECKPOINT
 
 logger = logging.getLogger(__name__)
 
@@ -31,5 +31,5 @@ class Checkpoint:
 
     def save(self, trainer: Any) -> None:
         if (start := time.monotonic()) >= self.due:
-            write_file(self.path, tensors.dump(trainer.state()))
+            tensors.write(self.path, trainer.state())
             self.due = start + (time.monotonic() - start) * _REST

@@ -1,5 +1,6 @@
 """Claiming a folder for a run, and writing to it so that it never looks finished before it is."""
 
+import hashlib
 import itertools
 import json
 import os
@@ -107,21 +108,31 @@ def table_bytes(table: pd.DataFrame, header: bool = True) -> bytes:
     return table.to_csv(sep="\t", index=False, header=header, lineterminator="\n").encode()
 
 
-def write_run(path: Path, files: Mapping[str, bytes], result: Mapping[str, Any]) -> None:
-    """Write every file, and `result.json` last."""
-    for name, content in files.items():
-        write_file(path / name, content)
-    write_file(path / RESULT, json.dumps(result, indent=1, allow_nan=False).encode() + b"\n")
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    starts = range(0, max(len(table), 1), 500_000)
+    write_file(path, (table_bytes(table.iloc[start : start + 500_000], start == 0) for start in starts))
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_file(path, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
 
 
 def write_file(path: Path, content: bytes | Iterable[bytes]) -> None:
-    """Write a file that appears whole or not at all."""
+    with replacing(path) as partial, partial.open("wb") as stream:
+        stream.writelines([content] if isinstance(content, bytes) else content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Where to write a file so that it appears at `path` whole or not at all."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as stream:
-            stream.writelines([content] if isinstance(content, bytes) else content)
-            stream.flush()
+        partial.touch()
+        mode = partial.stat().st_mode
+        yield partial
+        partial.chmod(mode)  # safetensors makes its files private
+        with partial.open("r+b") as stream:
             os.fsync(stream.fileno())
         partial.replace(path)
     except OSError as error:
@@ -129,3 +140,13 @@ def write_file(path: Path, content: bytes | Iterable[bytes]) -> None:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def digest(*paths: Path) -> str:
+    """The SHA-256 of the files' bytes."""
+    total = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as stream:
+            while block := stream.read(2**22):
+                total.update(block)
+    return total.hexdigest()

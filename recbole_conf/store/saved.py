@@ -1,8 +1,6 @@
 """Saving a fitted model with all that it needs, and opening it again."""
 
-import hashlib
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +14,16 @@ from recbole_conf.errors import UserError
 from recbole_conf.evaluator.evaluation import Evaluation
 from recbole_conf.model.build import build_model
 from recbole_conf.store import state, tensors
-from recbole_conf.store.folder import FORMAT_VERSION, RESULT
+from recbole_conf.store.folder import FORMAT_VERSION, RESULT, digest, write_json
 from recbole_conf.store.run import Run
 
 MODEL, DATA, CURVES = "model.safetensors", "data.safetensors", "curves.json"
 
 
-def fitted_file(settings: Settings, evaluation: Evaluation) -> bytes:
+def save_run(
+    path: Path, settings: Settings, evaluation: Evaluation, curves: dict[str, Any]
+) -> dict[str, str]:
+    """Write the files that `open_run` needs, and return their checksums."""
     rating = evaluation.ratings and evaluation.ratings.calibrator
     content = {
         "settings": dump_settings(settings.values),
@@ -34,11 +35,10 @@ def fitted_file(settings: Settings, evaluation: Evaluation) -> bytes:
         "rating_calibrator": state.calibrator_state(rating) if rating else None,
         "spare_users": evaluation.spare_users,
     }
-    return tensors.dump(content)
-
-
-def checksums(files: Mapping[str, bytes]) -> dict[str, str]:
-    return {name: hashlib.sha256(files[name]).hexdigest() for name in (MODEL, DATA, CURVES)}
+    tensors.write(path / MODEL, content)
+    tensors.write(path / DATA, state.split_state(evaluation.split))
+    write_json(path / CURVES, curves)
+    return {name: digest(path / name) for name in (MODEL, DATA, CURVES)}
 
 
 @compat.quiet()
@@ -90,7 +90,7 @@ def _checked_result(path: Path) -> dict[str, Any]:
                 "Upgrade recbole_conf."
             )
         for name, expected in [(name, result["sha256"][name]) for name in (MODEL, DATA, CURVES)]:
-            if hashlib.sha256((path / name).read_bytes()).hexdigest() != expected:
+            if digest(path / name) != expected:
                 raise ValueError
     except UserError:
         raise

@@ -1,5 +1,6 @@
 """The data, the model and the calibrators as plain arrays, and back."""
 
+import hashlib
 import logging
 from dataclasses import fields
 from typing import Any
@@ -39,6 +40,22 @@ def split_state(split: Split) -> dict[str, Any]:
             for field, kind in dataset.field2type.items()
         },
     }
+
+
+def split_digest(split: Split) -> str:
+    total = hashlib.sha256()
+
+    def add(value: Any) -> None:
+        if isinstance(value, dict | list):
+            for part in value.values() if isinstance(value, dict) else value:
+                add(part)
+        elif torch.is_tensor(value) or (isinstance(value, np.ndarray) and value.dtype != object):
+            total.update(np.ascontiguousarray(value).data)
+        else:
+            total.update(repr(np.asarray(value).tolist()).encode())
+
+    add(split_state(split))
+    return total.hexdigest()
 
 
 def restore_split(state: dict[str, Any], config: Any) -> Split:

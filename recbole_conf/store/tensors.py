@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
 from scipy import sparse
+
+from recbole_conf.store.folder import replacing
 
 _OUTLINE = "outline.json"
 
 
-def dump(content: Any) -> bytes:
+def write(path: Path, content: Any) -> None:
     """Each array is stored under its path. The tensor `outline.json` holds the structure and all else."""
     tensors: dict[str, torch.Tensor] = {}
 
@@ -29,7 +32,7 @@ def dump(content: Any) -> bytes:
             if value.dtype == object:
                 return {"texts": value.tolist()}
             signed = value.astype(np.int64) if value.dtype.kind == "u" else value
-            tensors[path] = torch.from_numpy(np.array(signed, order="C"))
+            tensors[path] = torch.from_numpy(np.require(signed, requirements="CWE"))
             return {"matrix" if isinstance(value, np.matrix) else "array": path}
         if isinstance(value, Mapping):
             return {
@@ -46,7 +49,12 @@ def dump(content: Any) -> bytes:
         if (address := tensor.untyped_storage().data_ptr()) in seen:
             tensors[name] = tensor.clone()
         seen.add(address)
-    return save(tensors | {_OUTLINE: torch.frombuffer(bytearray(text), dtype=torch.uint8)})
+    tensors[_OUTLINE] = torch.frombuffer(bytearray(text), dtype=torch.uint8)
+    with replacing(path) as partial:
+        try:
+            save_file(tensors, partial)
+        except SafetensorError as error:  # its wrapper of a full disk
+            raise OSError(0, str(error)) from error
 
 
 def read(path: Path) -> Any:

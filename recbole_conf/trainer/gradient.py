@@ -51,6 +51,12 @@ class Trainer(StockTrainer):
         self.average = WeightAverage(model, config["average_epochs"])
 
     def _build_optimizer(self, **kwargs: Any) -> Any:
+        if self.learner == "auto":
+            # Stepping every row is the faster way until the tables are far larger than a batch.
+            is_large = self.model.n_users + self.model.n_items > 8 * self.config["train_batch_size"]
+            self.learner = (
+                "sparse_adam" if is_large and not (self.weight_decay or self.clip_grad_norm) else "adam"
+            )
         if self.learner == "sparse_adam":
             if self.weight_decay or self.clip_grad_norm:
                 raise UserError("weight_decay and clip_grad_norm need dense gradients. Add --learner=adam.")

@@ -1,0 +1,1 @@
+"""Speed and scale beside the peers: `python -m benchmarks`."""

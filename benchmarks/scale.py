@@ -1,0 +1,85 @@
+"""Time and memory on made-up, long-tailed data."""
+
+import resource
+from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.speed import Bench, Ours, timed
+from recbole_conf import compat
+from recbole_conf.serving.recommend import recommendations
+
+SIZES = [(1_000_000, 10_000, 11_000), (10_000_000, 100_000, 35_000), (20_000_000, 200_000, 50_000)]
+
+
+def made_up(rows: int, users: int, items: int) -> pd.DataFrame:
+    """Activity is log-normal and popularity a power law; ratings follow one hidden factor."""
+    generator = np.random.default_rng(0)
+    activity, popularity = generator.lognormal(size=users), (np.arange(items) + 20.0) ** -0.8
+    user = np.repeat(np.arange(users), generator.multinomial(int(rows * 1.15), activity / activity.sum()))
+    item = generator.permutation(
+        np.repeat(np.arange(items), generator.multinomial(len(user), popularity / popularity.sum()))
+    )
+    keys = np.sort(user * items + item)
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    user, item = np.divmod(np.sort(generator.permutation(keys)[:rows]), items)
+    taste = generator.normal(size=users)[user] * generator.normal(size=items)[item]
+    rating = np.round(3.5 + 0.7 * taste + 0.7 * generator.normal(size=rows)).clip(1, 5)
+    return pd.DataFrame({"user_id": user, "item_id": item, "rating": rating})
+
+
+def _write(path: Path, size: tuple[int, int, int]) -> None:
+    made_up(*size).to_parquet(path)
+
+
+@compat.quiet()
+def _measure(model: str, path: Path) -> dict[str, float]:
+    """Three epochs, the calibrators, and lists for 1,000 users."""
+    ours = Ours(model=model, dataset=path, epochs=3, eval_step=0)
+    found = {"epoch": min(timed(lambda n=n: ours.trainer._train_epoch(ours.batches, n)) for n in range(3))}  # type: ignore[misc]
+    found["calibrate"] = timed(ours.evaluation.calibrate)
+    users = ours.split.user_ids[1:1001]
+    found["recommend"] = timed(lambda: list(recommendations(ours.evaluation, users, 10, None, None, 0.1)))
+    return found | {"GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
+
+
+def _apart(function: Any, *arguments: Any) -> Any:
+    """In a process of its own, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def growth(bench: Bench) -> None:
+    first: dict[str, dict[str, float]] = {}
+    for size in SIZES:
+        _apart(_write, path := Path("made-up.parquet").absolute(), size)
+        for model in ("UAMF", "CBPMF"):
+            found = _apart(_measure, model, path)
+            base = first.setdefault(model, found)
+            figures = ", ".join(
+                f"{name} {value:.3g} (x{value / base[name]:.1f})" for name, value in found.items()
+            )
+            print(f"{model}, {size[0]:,} rows: {figures}", flush=True)
+
+
+def step(bench: Bench) -> None:
+    """The same 8,192-row steps, with ten times the users and items."""
+    for model in ("UAMF", "MF"):
+        seconds = []
+        for size in (50_000, 500_000):
+            ids = np.arange(1_000_000) % size
+            rows = pd.DataFrame(
+                {"user": ids, "item": (ids + np.arange(1_000_000) // size) % size, "rating": ids % 5}
+            )
+            ours = Ours(model=model, dataset=rows, average_epochs=0, **{"eval_args.split.RS": [1, 0, 0]})
+            batches = ours.batches if model == "UAMF" else list(islice(ours.batches, 30))
+            times = [timed(lambda: ours.trainer._train_epoch(batches, 0)) for _ in range(bench.repeats + 1)]  # noqa: B023
+            seconds.append(min(times) / len(batches))
+        print(
+            f"{model}, a step: {1e3 * seconds[0]:.1f} ms with 100,000 ids, {1e3 * seconds[1]:.1f} ms with 1,000,000"
+        )

@@ -1,0 +1,278 @@
+"""Our speed on ml-1m, as ratios to peers on the same rows and cores."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+import recbole_conf
+from benchmarks import stock
+from recbole_conf.compat.config import Config
+from recbole_conf.config.resolve import resolve
+from recbole_conf.data.batches import training_batches
+from recbole_conf.data.split import Part
+from recbole_conf.evaluator.evaluation import Evaluation
+from recbole_conf.evaluator.lists import rank
+from recbole_conf.evaluator.metrics import ranking_metrics
+from recbole_conf.evaluator.names import RANKING
+from recbole_conf.model.build import build_model
+from recbole_conf.pipeline import deterministic, load_split
+from recbole_conf.trainer.choice import trainer_for
+
+DATASET = "ml-1m"
+
+
+class Ours:
+    """A model that is ready to train."""
+
+    def __init__(self, **values: Any) -> None:
+        settings = resolve([], {"use_gpu": False, "show_progress": False} | values)
+        self.config = config = Config(settings)
+        self.split = split = load_split(config, settings.frame)
+        self.model = model = build_model(settings, config, split)
+        self.evaluation, self.trainer = (
+            Evaluation(config, split, model),
+            trainer_for(config, model)(config, model),
+        )
+        self.batches = training_batches(config, split, model)
+
+    def epoch(self) -> None:
+        with deterministic(True):
+            self.trainer._train_epoch(self.batches, 0)
+
+    def fit(self) -> "Trace":
+        trace = Trace()
+        with deterministic(True):
+            self.trainer.fit(self.batches, lambda: trace.note(self.evaluation.valid_score()))
+        return trace
+
+
+class Trace:
+    """When each validation score was reached."""
+
+    def __init__(self) -> None:
+        self.start, self.points = time.perf_counter(), list[tuple[float, float]]()
+
+    def note(self, score: Any) -> Any:
+        self.points.append((time.perf_counter() - self.start, score))
+        return score
+
+    @property
+    def best(self) -> float:
+        return max(score for _, score in self.points)
+
+    def time_to(self, target: float) -> float:
+        return next((seconds for seconds, score in self.points if score >= target), np.inf)
+
+
+@dataclass(frozen=True)
+class Bench:
+    data_path: Path
+    repeats: int
+
+    def ours(self, model: str, **values: Any) -> Ours:
+        return Ours(model=model, dataset=DATASET, data_path=self.data_path, **values)
+
+    def stock(self, model: str) -> Any:
+        return stock.prepare(model, DATASET, self.data_path)
+
+    def race(self, work: str, ours: Callable[[], Any], peers: dict[str, Callable[[], Any]]) -> None:
+        ours()  # compiles the kernels
+        times = [[timed(run) for run in (ours, *peers.values())] for _ in range(self.repeats)]
+        for place, name in enumerate(peers, start=1):
+            show(work, name, [row[0] for row in times], [row[place] for row in times])
+
+
+def timed(run: Callable[[], Any]) -> float:
+    time.sleep(0.3)  # the last library's threads spin for a while
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def show(work: str, peer: str, ours: Sequence[float], theirs: Sequence[float]) -> None:
+    ratios = [their / our for our, their in zip(ours, theirs, strict=True)]
+    print(
+        f"{work}: ours {median(ours):.3g} s, {peer} {median(theirs):.3g} s; "
+        f"{median(ratios):.3g} times as fast ({min(ratios):.3g} to {max(ratios):.3g}, n={len(ratios)})",
+        flush=True,
+    )
+
+
+def matrix(part: Part, rated: bool = False) -> sparse.csr_matrix:
+    values = part.ratings if rated else np.ones(len(part), np.float32)
+    return sparse.csr_matrix((values, (part.users.astype(np.int32), part.items.astype(np.int32))), part.shape)
+
+
+def implicit_bpr(**options: Any) -> Any:
+    from implicit.cpu.bpr import BayesianPersonalizedRanking
+
+    return BayesianPersonalizedRanking(64, num_threads=torch.get_num_threads(), random_state=0, **options)
+
+
+def fit(bench: Bench) -> None:
+    """Every time includes validation after each epoch."""
+    bench.ours("UAMF", epochs=2).fit()
+    rounds = [
+        (bench.ours("UAMF").fit(), _stock_fit(bench), _implicit_fit(bench)) for _ in range(bench.repeats)
+    ]
+    (ours, theirs, implicit), target = zip(*rounds, strict=True), rounds[0][1].best
+    print(
+        f"Best validation NDCG@10: ours {ours[0].best:.4f}, stock {target:.4f}, implicit {implicit[0].best:.4f}"
+    )
+    for peer, traces in (("stock BPR", theirs), ("implicit", implicit)):
+        show(
+            "Reach stock's best", peer, [t.time_to(target) for t in ours], [t.time_to(target) for t in traces]
+        )
+        show("Whole fit", peer, [t.points[-1][0] for t in ours], [t.points[-1][0] for t in traces])
+
+
+def _stock_fit(bench: Bench) -> Trace:
+    trainer, (train, valid, _), _, _ = bench.stock("BPR")
+    trace = Trace()
+    trainer.fit(train, valid, saved=False, verbose=False, callback_fn=lambda _, score: trace.note(score))
+    return trace
+
+
+def _implicit_fit(bench: Bench) -> Trace:
+    """implicit's defaults, with our validation and RecBole's patience."""
+    ours, peer = bench.ours("BPRMF", embedding_size=65), implicit_bpr(iterations=300)
+    rows, backbone, trace = matrix(ours.split.train), ours.model.backbone, Trace()
+
+    def validate(*_: Any) -> None:
+        backbone.user_embedding.data = torch.from_numpy(peer.user_factors)
+        backbone.item_embedding.data = torch.from_numpy(peer.item_factors)
+        trace.note(ours.evaluation.valid_score())
+        if max(score for _, score in trace.points[-11:]) < trace.best:
+            raise StopIteration
+
+    try:
+        peer.fit(rows, show_progress=False, callback=validate)
+    except StopIteration:
+        return trace
+    return trace
+
+
+def epoch(bench: Bench) -> None:
+    ours, peer = bench.ours("UAMF"), implicit_bpr(iterations=10)
+    rows = matrix(ours.split.train)
+
+    def ten() -> None:
+        for _ in range(10):
+            ours.epoch()
+
+    bench.race("Ten epochs", ten, {"implicit": lambda: peer.fit(rows, show_progress=False)})
+
+
+def top(bench: Bench) -> None:
+    ours, peer = bench.ours("UAMF", epochs=5), implicit_bpr(iterations=5)
+    task, rows = ours.evaluation.test, matrix(ours.split.train)
+    ours.fit()
+    peer.fit(rows, show_progress=False)
+    hidden = (rows + matrix(ours.split.valid))[task.users]
+    trainer, (_, _, test), _, _ = bench.stock("BPR")
+    bench.race(
+        "Top 10 and six metrics",
+        lambda: ranking_metrics(rank(ours.evaluation.scorer(), task, 10, None), task, ours.config, RANKING),
+        {
+            "implicit (lists alone)": lambda: peer.recommend(task.users, hidden, N=10),
+            "stock": lambda: trainer.evaluate(test, load_best_model=False),
+        },
+    )
+
+
+def load(bench: Bench) -> None:
+    ours = bench.ours("UAMF")
+    rounds = [(timed(lambda: load_split(ours.config)), bench.stock("BPR")) for _ in range(bench.repeats)]
+    theirs = rounds[0][1][1][2].dataset.inter_feat
+    if not all(
+        np.array_equal(theirs[f"{side}_id"], getattr(ours.split.test, f"{side}s"))
+        for side in ("user", "item")
+    ):
+        raise SystemExit("The splits differ.")
+    show(
+        "Load and split", "stock", [seconds for seconds, _ in rounds], [prepared[3] for _, prepared in rounds]
+    )
+
+
+def lightgcn(bench: Bench) -> None:
+    """40 of an epoch's 394 steps, which all cost the same."""
+    ours, (trainer, (train, _, _), _, _) = bench.ours("LightGCN"), bench.stock("LightGCN")
+
+    def our_steps() -> None:
+        with deterministic(True):
+            ours.trainer._train_epoch(list(islice(ours.batches, 40)), 0)
+
+    bench.race("LightGCN, 40 steps", our_steps, {"stock": lambda: trainer._train_epoch(islice(train, 40), 0)})
+
+
+def gibbs(bench: Bench) -> None:
+    """200 sweeps at rank 20, of which 50 are burn-in."""
+    import myfm
+    import smurff
+
+    split, errors = bench.ours("Biases").split, {}
+    truth, mean = np.asarray(split.test.ratings), float(np.mean(np.asarray(split.train.ratings)))
+
+    def by_us(sweeps: int = 200) -> float:
+        ours = bench.ours("CBPMF", embedding_size=20, epochs=sweeps, eval_step=0)
+        predictor: Any = ours.evaluation.ratings
+        start = time.perf_counter()
+        ours.fit()
+        errors["ours"] = predictor.forecasts(split.test.users, split.test.items)["raw_"].mean.numpy() - truth
+        return time.perf_counter() - start
+
+    def by_smurff() -> None:
+        threads, (train, test) = (
+            torch.get_num_threads(),
+            (matrix(p, True).tocoo() for p in (split.train, split.test)),
+        )
+        train.data, test.data = train.data - mean, test.data - mean
+        session = smurff.TrainSession(["normal"] * 2, 20, threads, burnin=50, nsamples=150, seed=0, verbose=0)
+        session.addTrainAndTest(train, test, smurff.AdaptiveNoise())
+        errors["SMURFF"] = np.array([np.clip(p.pred_avg, 1 - mean, 5 - mean) - p.val for p in session.run()])
+
+    def one_hot(part: Part) -> sparse.csr_matrix:
+        columns = np.c_[part.users, part.items + part.shape[0]].ravel()
+        return sparse.csr_matrix(
+            (np.ones(len(columns)), columns, np.arange(len(part) + 1) * 2), (len(part), sum(part.shape))
+        )
+
+    def by_myfm() -> None:
+        peer = myfm.MyFMRegressor(rank=20, random_seed=0)
+        peer.fit(
+            one_hot(split.train),
+            split.train.ratings,
+            n_iter=200,
+            n_kept_samples=150,
+            group_shapes=list(split.train.shape),
+        )
+        errors["myFM"] = peer.predict(one_hot(split.test)).clip(1, 5) - truth
+
+    by_us(2)
+    ours, smurffs, myfms = zip(
+        *((by_us(), timed(by_smurff), timed(by_myfm)) for _ in range(bench.repeats)), strict=True
+    )
+    show("CBPMF", "SMURFF", ours, smurffs)
+    show("CBPMF", "myFM", ours, myfms)
+    print("Test RMSE: " + ", ".join(f"{name} {np.sqrt(np.mean(e**2)):.4f}" for name, e in errors.items()))
+
+
+def after(bench: Bench) -> None:
+    settings = {"data_path": bench.data_path, "use_gpu": False, "show_progress": False, "epochs": 10}
+    for model in ("UAMF", "CPMF"):
+        runs = [recbole_conf.run(model, DATASET, config_dict=settings) for _ in range(bench.repeats)]
+        seconds = [run.result["seconds"]["calibrate"] + run.result["seconds"]["report"] for run in runs]
+        print(
+            f"{model}, calibration and report: {median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
+        )
+        run = runs[0]
+        peers = {"its test evaluation": lambda run=run: run.evaluation.outcome("test")}
+        bench.race(f"{model}, recommend for all", run.recommend, peers)  # type: ignore[arg-type]
