@@ -83,6 +83,10 @@ def test_every_form_gives_the_rows_of_the_clean_file(halves, as_dataset, tmp_pat
         ("user,item,rating\na,b,4\na,c,4,5,6\n", "line 3: there are more values", None),
         ("2,1.5,99,-3,99\n1,99,99,99,4\n", "--layout=jester", {"layout": "jester"}),
         ("user,item\n", "no rows", None),
+        ('user,item\nbo,"Heroes\ncy,Up\ndi,12" Single\n', "line 2: an id runs over several lines", None),
+        ("user,item,date\na,b,23-12-25\na,c,24-01-13\n", "the year first", {"time_format": "%y-%m-%d"}),
+        ("user,item,date\na,b,5-Jan\n", "is not a time", None),
+        (",0,1,2\n0,ann,up,4\n", "looks like a header", None),
     ],
 )
 def test_an_ambiguous_file_names_its_cause_and_the_remedy_works(tmp_path, content, cause, remedy):
@@ -117,3 +121,14 @@ def test_a_file_past_the_limit_or_cut_short_is_refused(tmp_path, rows, monkeypat
 def test_a_job_that_cannot_fit_is_refused_with_its_size(run):
     with pytest.raises(UserError, match="EASE would need about 4,000 GB"):
         run("EASE", pd.DataFrame({"user": np.arange(500_000) % 100, "item": np.arange(500_000)}))
+
+
+def test_awkward_but_clear_rows(tmp_path):
+    items = ["Pokémon™", "Rock 'n' Roll High School", "€5"]
+    times = ["1/25/2024 9:05 am", "1/26/2024 12:05 am", "1/26/2024 3:05 pm"]
+    (path := tmp_path / "mine.csv").write_bytes(
+        "".join(f"1,{i},4,{t}\n" for i, t in zip(items, times, strict=True)).encode()
+    )
+    split = split_of(path, eval_args={"split": {"RS": [1, 0, 0]}, "order": "TO"})
+    assert split.frame(split.train).item_id.tolist() == items
+    assert np.diff(split.train.times).tolist() == [15 * 3600] * 2

@@ -76,6 +76,8 @@ def _parse(command: str, arguments: list[str], allowed: list[str]) -> tuple[str,
     path, flags = parse_command(command, "a run folder", arguments, [*allowed, "output"])
     if "output" in flags:
         output = Path(flags["output"]).expanduser().resolve()
+        if output.is_dir():
+            raise UserError(f"--output must name a file, and {output} is a folder.")
         in_run = output.is_relative_to(Path(path).expanduser().resolve())
         if output.exists() and (in_run or output == Path(flags.get("pairs", path)).expanduser().resolve()):
             raise UserError(

@@ -42,7 +42,7 @@ class Table:
         self.roles = {settings[role]: role for role in columns.ROLES}
         self.place, self.form, self.header = f"{self.name}, row", "a frame", None
         if isinstance(source, pd.DataFrame):
-            numbered = all(isinstance(name, int) for name in source.columns)
+            numbered = list(source.columns) == list(range(source.shape[1]))
             heads = self._by_position(source.shape[1]) if numbered else list(map(str, source.columns))
             self._cells = iter(
                 [source.set_axis(range(source.shape[1]), axis=1).set_axis(range(1, len(source) + 1))]
@@ -102,7 +102,7 @@ class Table:
     def _convert(self, field: str, cells: pd.Series) -> pd.Series:
         kind, cells = self.types[field], cells.rename(field)
         if kind == "token":
-            return values.tokens(cells)
+            return values.tokens(cells, self.place)
         if kind != "float":
             return values.sequences(cells, kind, self.settings["seq_separator"], self.place)
         if field == self.settings["TIME_FIELD"]:
@@ -153,7 +153,7 @@ class Table:
             rows = [split_line(line, separator) for line in file.lines]
             skipped = next((n for n, row in enumerate(rows) if sum(map(bool, row)) > 1), 0)
             heads = rows[skipped][: max(len(_trimmed(row)) for row in rows[skipped : skipped + 30])]
-            if layout == "auto" and _look_like_names(heads, rows[skipped + 1 :]):
+            if layout == "auto" and heads and _look_like_names(heads, rows[skipped + 1 :]):
                 raise UserError(
                     f"{self.place} {skipped + 1} looks like a header ({', '.join(heads[:30])}), but does not name "
                     "both a user and an item. Set USER_ID_FIELD and ITEM_ID_FIELD to its names, or if it is a "
@@ -208,6 +208,8 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 def _look_like_names(first: list[str], rows: list[list[str]]) -> bool:
     """Whether a first row is words alone: above a column of numbers, or unlike any cell below."""
+    if any(first[start:] == list(map(str, range(len(first) - start))) for start in {0, int(not first[0])}):
+        return True  # pandas' numbered columns
     if any(re.search(r"\d", cell) for cell in first):
         return False
     return len(first) > 2 or not any(a == b for row in rows for a, b in zip(first, row, strict=False))

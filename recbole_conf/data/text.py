@@ -8,7 +8,7 @@ import lzma
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -21,6 +21,7 @@ from recbole_conf.errors import UserError
 
 MOST_BYTES = 4 * 2**30  # unpacked
 SEPARATORS = ("\t", "::", ";", "|", ",", " ")
+_ENCODINGS = ("utf_8", "utf_16", "cp1252")  # the first that fits is taken
 _BLOCK, _SAMPLE_LINES, _LONGEST_LINE = 2**23, 100, 2**24
 
 
@@ -60,21 +61,19 @@ class TextFile:
             ]
 
     def _encoding(self, sample: bytes) -> str:
-        found = charset_normalizer.from_bytes(
-            sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-        ).best()
-        if found is None:
+        found = charset_normalizer.from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=10)
+        if not found:
             raise self._not_text("UTF-8, UTF-16 or Windows")
-        return found.encoding
+        return min((name for match in found for name in match.could_be_from_charset), key=_ENCODINGS.index)
 
     def sniff_separator(self) -> str | None:
         sample = "\n".join([line for line in self.lines if line.strip()][-30:]).replace("::", "\x1f")
         sniffer = csv.Sniffer()
         sniffer.preferred = [separator.replace("::", "\x1f") for separator in SEPARATORS]
-        try:
-            return sniffer.sniff(sample, "".join(sniffer.preferred)).delimiter.replace("\x1f", "::")
-        except csv.Error:
-            return None
+        for allowed in ("".join(sniffer.preferred[:-1]), " "):  # names have spaces, so those come last
+            with suppress(csv.Error):
+                return sniffer.sniff(sample, allowed).delimiter.replace("\x1f", "::")
+        return None
 
     def cells(self, separator: str, skipped: int, width: int) -> Iterator[pd.DataFrame]:
         """The rows after the first `skipped` lines that are not empty, as text, indexed by line number."""

@@ -36,8 +36,11 @@ def _series(values: np.ndarray, like: pd.Series) -> pd.Series:
     return pd.Series(values, like.index, values.dtype)
 
 
-def tokens(cells: pd.Series) -> pd.Series:
+def tokens(cells: pd.Series, place: str = "Row") -> pd.Series:
     codes, texts = _distinct(cells)
+    for code in (code for code, text in enumerate(texts) if "\n" in text):
+        line = cells.index[np.argmax(codes == code)]
+        raise UserError(f"{place} {line}: an id runs over several lines. Is a quote not closed?")
     return _series(np.array([text or None for text in texts], object)[codes], cells)
 
 
@@ -82,7 +85,7 @@ def times(cells: pd.Series, stated_format: str | None, place: str) -> pd.Series:
     if types.is_datetime64_any_dtype(cells):
         return _seconds(pd.to_datetime(cells, utc=True))
     codes, texts = _distinct(cells)
-    dates = pd.Series([None if text.lower() in _NOTHING else text for text in texts], dtype=object)
+    dates = pd.Series([None if text.lower() in _NOTHING else text.upper() for text in texts], dtype=object)
     first = next(iter(dates.dropna()), "0")
     if not stated_format and re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", first):
         return numbers(cells, place)
@@ -90,12 +93,12 @@ def times(cells: pd.Series, stated_format: str | None, place: str) -> pd.Series:
     readings = [
         pd.to_datetime(dates, errors="coerce", utc=True, **how) for how in _formats(first, stated_format)
     ]
-    misses = [np.flatnonzero(reading.isna() & dates.notna()) for reading in readings]
+    misses = [np.flatnonzero(~(reading.dt.year > 1700) & dates.notna()) for reading in readings]
     whole = [reading for reading, missed in zip(readings, misses, strict=True) if not len(missed)]
     if whole and not len(differing := np.flatnonzero((whole[0] != whole[-1]) & dates.notna())):
         return _seconds(pd.Series(whole[0].array.take(codes), cells.index))
     code = differing[0] if whole else min(misses, key=len)[0]
-    problem = "could have the day or the month first" if whole else "is not a time like the others"
+    problem = "could have the day, the month or the year first" if whole else "is not a time like the others"
     raise UserError(
         f"{place} {cells.index[np.argmax(codes == code)]}: '{texts[code]}' {problem}. "
         "State the format, as in --time_format=%d/%m/%Y."
@@ -116,6 +119,8 @@ def _formats(first: str, stated: str | None) -> list[dict[str, object]]:
         warnings.simplefilter("ignore")
         orders = (False,) if re.match(r"\d{4}", first) else (False, True)
         guesses = [guess_datetime_format(first, dayfirst=order) for order in orders]
+    if re.match(r"\d\d-\d\d-\d\d\b", first):
+        return [{"format": "mixed", "dayfirst": True}, {"format": "mixed", "yearfirst": True}]
     if None in guesses:  # such as a two-digit year, which is then parsed row by row
         return [{"format": "mixed", "dayfirst": order} for order in orders]
     return [{"format": guess} for guess in guesses]
