@@ -59,7 +59,7 @@ class Entry:
         module, package = _NEEDS[self.name]
         return None if find_spec(module) else package
 
-    def load(self) -> type:
+    def load(self) -> Any:
         compat.patch_libraries()
         if isinstance(self.source, type):
             return self.source

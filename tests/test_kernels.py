@@ -7,10 +7,12 @@ from scipy import stats
 from support import configure, split_of
 
 from recbole_conf.data.pairs import PairSet
+from recbole_conf.kernels import normal
 from recbole_conf.kernels.pairwise import draw_triples
 from recbole_conf.kernels.top import top_k
 from recbole_conf.model.rows import rows
 from recbole_conf.trainer.compiled import CompiledTrainer
+from recbole_conf.trainer.conditionals import draw_normal
 from recbole_conf.trainer.gradient import Trainer
 from recbole_conf.trainer.row_adam import RowAdam
 
@@ -59,3 +61,12 @@ def test_top_k_is_a_stable_sort(k):
     scores = torch.randint(40, (50, 77), generator=torch.Generator().manual_seed(k)).float()
     for ours, theirs in zip(top_k(scores.numpy(), k), scores.sort(descending=True, stable=True), strict=True):
         np.testing.assert_array_equal(ours, theirs[:, :k])
+
+
+@pytest.mark.parametrize("size", [1, 2, 21])
+def test_the_compiled_normal_draws_are_those_of_torch(size):
+    torch.manual_seed(size)
+    roots, (linear, noise) = torch.randn(150, size, 2 * size), torch.randn(2, 150, size)
+    packed = (roots @ roots.mT + torch.eye(size))[(slice(None), *torch.tril_indices(size, size))]
+    found = normal.draw(packed.numpy(), linear.numpy(), noise.numpy())
+    np.testing.assert_allclose(found, draw_normal(packed, linear, noise), atol=1e-5)

@@ -1,6 +1,7 @@
 """Learn-then-Test (Angelopoulos et al. 2021): a confidence threshold with a promised precision."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -23,7 +24,7 @@ class Lists:
     k: int
     exchangeable: bool
 
-    def precision(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+    def precision(self, threshold: float) -> tuple[np.ndarray, Any]:
         """For each user, an estimate of their test list's precision, and whether they would get a list.
 
         A test list hides the validation items. If held-out rows fall to validation or test by chance, then a

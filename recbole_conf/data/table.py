@@ -16,7 +16,6 @@ from recbole_conf.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-Source = Path | pd.DataFrame
 _NOT_RATED = 99  # in Jester's matrix
 
 
@@ -31,7 +30,7 @@ class Table:
 
     def __init__(
         self,
-        source: Source,
+        source: Path | pd.DataFrame,
         settings: Mapping[str, Any],
         ids: Sequence[str],
         wanted: Sequence[str] | None,
@@ -40,7 +39,8 @@ class Table:
         self.source, self.settings, self.ids = source, settings, list(ids)
         self.name = "the DataFrame" if isinstance(source, pd.DataFrame) else str(source)
         self.roles = {settings[role]: role for role in columns.ROLES}
-        self.place, self.form, self.header = f"{self.name}, row", "a frame", None
+        self.place, self.form = f"{self.name}, row", "a frame"
+        self.header: list[str] | None = None
         if isinstance(source, pd.DataFrame):
             numbered = list(source.columns) == list(range(source.shape[1]))
             heads = self._by_position(source.shape[1]) if numbered else list(map(str, source.columns))
@@ -52,7 +52,8 @@ class Table:
         else:
             heads = self._open_text(TextFile(source, settings["encoding"]))
 
-        self.names, kinds = zip(*map(columns.typed, heads), strict=True) if heads else ((), ())
+        self.names = [columns.typed(head)[0] for head in heads]
+        kinds = [columns.typed(head)[1] for head in heads]
         self.is_atomic = any(kinds)
         numeric = [settings["RATING_FIELD"], settings["TIME_FIELD"]]
         fields = list(dict.fromkeys([*ids, *(numeric if wanted is None else wanted)]))
@@ -133,7 +134,7 @@ class Table:
                 raise UserError(f"Cannot read {path} as Parquet: {error}") from error
 
         self._cells, self.form = cells(), "Parquet"
-        return next(self._cells)  # type: ignore[return-value]
+        return next(self._cells)
 
     def _open_text(self, file: TextFile) -> list[str]:
         self.place, layout = f"{self.name}, line", self.settings["layout"]

@@ -1,7 +1,7 @@
 """Keeping what follows from a module's weights for as long as they stay the same."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 
@@ -10,6 +10,10 @@ Value = TypeVar("Value")
 
 class Caching(torch.nn.Module):
     _cached: tuple[list[tuple[int, int]], Any] | None = None
+
+    if TYPE_CHECKING:  # the attributes that RecBole's untyped base classes set
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def once(self, compute: Callable[[], Value], owner: torch.nn.Module | None = None) -> Value:
         """`compute()`. In evaluation it runs again only when a weight of `owner`, or our own, has changed."""

@@ -87,7 +87,9 @@ class GATBackbone(Backbone):
 
     def score_all(self, users: Tensor, items: Tensor) -> Tensor:
         if users.is_cpu and not torch.is_grad_enabled():
-            arrays = (part.detach().contiguous().numpy() for part in (users, items.T, self.output))
-            return torch.from_numpy(score_all(*arrays, _SLOPE))
+            left, right, weights = (
+                part.detach().contiguous().numpy() for part in (users, items.T, self.output)
+            )
+            return torch.from_numpy(score_all(left, right, weights, _SLOPE))
         size = max(2**26 // items.numel(), 1)
         return torch.cat([self.score(block[:, None], items) for block in users.split(size)])

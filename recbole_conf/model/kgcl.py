@@ -68,7 +68,7 @@ class KGCL(KnowledgeRecommender, Caching):
         """Two views of the links, and two of the interactions, in which stable items keep more of theirs."""
         chance = (self.entities > 0) * self.settings["link_keep"]
         links = [chance.bernoulli().bool() for _ in range(2)]
-        stability = functional.cosine_similarity(*map(self.item_vectors, links))
+        stability = functional.cosine_similarity(self.item_vectors(links[0]), self.item_vectors(links[1]))
         graph, self.views = self.graph, []
         items = graph.columns[: len(graph.columns) // 2] - self.n_users  # the users' edges come first
         keep = functional.pad(keep_chances(stability[1:]), (1, 0))[items]

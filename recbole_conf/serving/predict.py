@@ -47,7 +47,9 @@ def _pair_blocks(trained: dict[str, Any], pairs: Any, reading: dict[str, Any]) -
                 "pairs must be a frame, a file, or a list such as [('ann', 'alien'), ('bo', 'up')]."
             )
         pairs = pd.DataFrame(rows, columns=["user_id", "item_id"], dtype=object)
-    settings = trained | {"layout": "auto", "encoding": None, "field_separator": "\t"} | reading
+    settings: dict[str, Any] = (
+        trained | {"layout": "auto", "encoding": None, "field_separator": "\t"} | reading
+    )
     fields = [settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"]]
     try:
         table = Table(pairs, settings, fields, [])

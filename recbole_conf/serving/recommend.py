@@ -42,9 +42,11 @@ class Promise:
             else " This split is not random, so it holds only if later rows are like those."
         )
         return (
-            f"Keeping items with confidence >= {self.threshold:g}. With probability {100 - 100 * self.risk:g}%, the users who "
+            f"Keeping items with confidence >= {self.threshold:g}. With probability {100 - 100 * self.risk:g}%, "
+            f"the users who "
             f"get a list of up to {self.k} have a mean precision of at least {self.min_precision:g} on held-out "
-            f"interactions. It was tested on {self.users} validation users, of whom {self.served:.0%} got a list.{caveat}"
+            f"interactions. It was tested on {self.users} validation users, "
+            f"of whom {self.served:.0%} got a list.{caveat}"
         )
 
 

@@ -32,7 +32,7 @@ def write(path: Path, content: Any) -> None:
             if value.dtype == object:
                 return {"texts": value.tolist()}
             signed = value.astype(np.int64) if value.dtype.kind == "u" else value
-            tensors[path] = torch.from_numpy(np.require(signed, requirements="CWE"))
+            tensors[path] = torch.from_numpy(np.require(signed, requirements=["C", "W", "E"]))
             return {"matrix" if isinstance(value, np.matrix) else "array": path}
         if isinstance(value, Mapping):
             return {

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.distributions import Gamma
 from torch.linalg import cholesky, solve_triangular
 
+from recbole_conf.kernels import normal
 from recbole_conf.model.sparse import Sparse, multiply
 
 _BLOCK_VALUES = 2**20  # of the precision matrices that are held at once on a CPU
@@ -26,6 +27,17 @@ def normal_wishart(vectors: Tensor, prior: float) -> tuple[Tensor, Tensor]:
     root = solve_triangular(cholesky(inverse_scale).T, triangle, upper=True)
     noise = torch.linalg.solve(root.T, torch.randn_like(centre)) / (2 + count) ** 0.5
     return (count * centre / (2 + count) + noise).to(vectors), (root @ root.T).to(vectors)
+
+
+def draw_normal(packed: Tensor, linear: Tensor, noise: Tensor) -> Tensor:
+    """A^-1 h plus noise of covariance A^-1, from A's lower triangles. With A = L L', that noise is L'^-1 z."""
+    size = linear.shape[1]
+    rows, columns = torch.tril_indices(size, size, device=linear.device)
+    matrices = linear.new_zeros(len(linear), size, size)
+    matrices[:, rows, columns] = matrices[:, columns, rows] = packed
+    lower = cholesky(matrices)
+    half = solve_triangular(lower, linear[..., None], upper=False) + noise[..., None]
+    return solve_triangular(lower.mT, half, upper=True)[..., 0]
 
 
 class Side:
@@ -54,9 +66,6 @@ class Side:
         self.prior_mean = torch.zeros(size + 1, device=device)
 
         self.triangle = torch.tril_indices(size + 1, size + 1, device=device)
-        places = torch.zeros(size + 1, size + 1, dtype=torch.int64, device=device)
-        places[tuple(self.triangle)] = torch.arange(self.triangle.shape[1], device=device)
-        self.places = places.maximum(places.T).flatten()
         step = max(_BLOCK_VALUES * (1 if device.type == "cpu" else 256) // (size + 1) ** 2, 1)
         self.blocks = [self._block(start, min(start + step, shape[0])) for start in range(0, shape[0], step)]
 
@@ -75,16 +84,18 @@ class Side:
         """p ~ Normal(A^-1 h, A^-1), with A = Lambda + sum w q q' and h = Lambda mu + sum w (r - b) q."""
         inputs, own = other.inputs(), (alpha * self.factors)[:, None]
         weighted = inputs * other.factors[:, None]
-        products = weighted.index_select(1, self.triangle[0]) * inputs.index_select(1, self.triangle[1])
+        products = torch.cat(
+            [weighted[:, n, None] * inputs[:, : n + 1] for n in range(inputs.shape[1])], dim=1
+        )
         targets = self.ratings - other.vectors[:, -1].contiguous().index_select(0, self.pattern.columns)
-        linear = (own * multiply(self.pattern.matrix(targets), weighted) + precision @ mean)[..., None]
+        linear = own * multiply(self.pattern.matrix(targets), weighted) + precision @ mean
         noise, packed = torch.randn_like(linear), precision[tuple(self.triangle)]
         for rows, ones in self.blocks:
-            sums = torch.addcmul(packed, own[rows], multiply(ones, products))
-            lower = cholesky(sums.index_select(1, self.places).view(-1, *precision.shape))
-            # With A = L L', the noise is L'^-1 z.
-            half = solve_triangular(lower, linear[rows], upper=False) + noise[rows]
-            self.vectors[rows] = solve_triangular(lower.mT, half, upper=True)[..., 0]
+            parts = torch.addcmul(packed, own[rows], multiply(ones, products)), linear[rows], noise[rows]
+            if linear.is_cpu:
+                self.vectors[rows] = torch.from_numpy(normal.draw(*(part.numpy() for part in parts)))
+            else:
+                self.vectors[rows] = draw_normal(*parts)
         self.prior_mean = mean
 
     def squared_errors(self, other: "Side") -> Tensor:

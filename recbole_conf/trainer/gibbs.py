@@ -41,7 +41,7 @@ class GibbsTrainer(Trainer):
         self.alpha = draw_alpha(total, count)
         if epoch_idx + 1 in self.model.kept_sweeps:
             self._keep()
-        return total.item() / count
+        return self._checked(total.item() / count, epoch_idx)
 
     def _keep(self) -> None:
         model, place, shape = self.model, int(self.model.kept), self.config["precision_shape"]
