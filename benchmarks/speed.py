@@ -192,10 +192,8 @@ def load(bench: Bench) -> None:
     ours = bench.ours("UAMF")
     rounds = [(timed(lambda: load_split(ours.config)), bench.stock("BPR")) for _ in range(bench.repeats)]
     theirs = rounds[0][1][1][2].dataset.inter_feat
-    if not all(
-        np.array_equal(theirs[f"{side}_id"], getattr(ours.split.test, f"{side}s"))
-        for side in ("user", "item")
-    ):
+    test = Part(theirs["user_id"].numpy(), theirs["item_id"].numpy(), None, None, ours.split.test.shape)
+    if not np.array_equal(test.pairs.keys, ours.split.test.pairs.keys):
         raise SystemExit("The splits differ.")
     show(
         "Load and split", "stock", [seconds for seconds, _ in rounds], [prepared[3] for _, prepared in rounds]

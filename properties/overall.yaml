@@ -71,6 +71,7 @@ loss_decimal_place: 4
 
 # Evaluation
 eval_args: {split: {RS: [0.8, 0.1, 0.1]}, order: RO, group_by: user, mode: full}
+drop_unseen_items: False
 metrics: [Recall, MRR, NDCG, MAP, Hit, Precision]
 topk: [10]
 valid_metric: NDCG@10

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from recbole_conf import __version__, registry
-from recbole_conf.cli import serve, text
+from recbole_conf.cli import benchmark, serve, text
 from recbole_conf.config.flags import parse_flags
 from recbole_conf.config.resolve import resolve
 from recbole_conf.errors import UserError, suggest
@@ -70,6 +70,7 @@ _COMMANDS: dict[str, Callable[[list[str]], int | None]] = {
     "run": _run,
     "predict": serve.predict,
     "recommend": serve.recommend,
+    "benchmark": benchmark.run_benchmark,
     "models": _models,
 }
-_HELP = {"predict": serve.PREDICT, "recommend": serve.RECOMMEND}
+_HELP = {"predict": serve.PREDICT, "recommend": serve.RECOMMEND, "benchmark": benchmark.HELP}

@@ -1,14 +1,14 @@
 """The commands `predict` and `recommend`."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import recbole_conf
 from recbole_conf.config import schema
-from recbole_conf.config.flags import parse_flags
-from recbole_conf.errors import UserError, suggest
+from recbole_conf.config.flags import parse_command
+from recbole_conf.errors import UserError
 
 PREDICT = """\
 Score pairs with a finished run.
@@ -52,24 +52,6 @@ def recommend(arguments: list[str]) -> None:
         flags.get("risk", 0.1),
     )
     _write(recommendations(recbole_conf.load(path).evaluation, users, *options), flags.get("output"))
-
-
-def parse_command(
-    command: str, what: str, arguments: list[str], allowed: Sequence[str]
-) -> tuple[str, dict[str, Any]]:
-    """A command's one plain argument, and its flags."""
-    plain = [
-        n
-        for n, a in enumerate(arguments)
-        if a[:2] != "--" and (n == 0 or "=" in arguments[n - 1] or arguments[n - 1][:2] != "--")
-    ]
-    if not plain:
-        raise UserError(f"{command} needs {what}. See `recbole-conf {command} --help`.")
-    files, flags = parse_flags(arguments[: plain[0]] + arguments[plain[0] + 1 :])
-    for key in [*flags, *["config_files"] * len(files)]:
-        if key not in allowed:
-            raise UserError(f"{command} has no option --{key}.{suggest(key, allowed)}")
-    return arguments[plain[0]], flags
 
 
 def _parse(command: str, arguments: list[str], allowed: list[str]) -> tuple[str, dict[str, Any]]:

@@ -16,6 +16,7 @@ recbole-conf: RecBole recommenders with a confidence that is a probability.
   recbole-conf run --model=UAMF --dataset=ml-100k   train, calibrate and evaluate a model
   recbole-conf predict RUN --pairs=FILE             score pairs with a finished run
   recbole-conf recommend RUN --min_confidence=0.3   list items, leaving out the doubtful ones
+  recbole-conf benchmark quick --output_dir=DIR     compare models over repeats
   recbole-conf models [NAME]                        list the models, or one model's settings
 
 Add --help to a command for its options."""

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
-from recbole_conf.errors import UserError
+from recbole_conf.errors import UserError, suggest
 
 
 def parse_flags(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
@@ -36,3 +37,21 @@ def parse_flags(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 def _file_names(value: str) -> list[str]:
     """RecBole separates files by spaces; a path may hold spaces too, so only split after a suffix."""
     return re.split(r"(?:(?<=\.yaml)|(?<=\.yml))[\s,]+", value.strip())
+
+
+def parse_command(
+    command: str, what: str, arguments: list[str], allowed: Sequence[str]
+) -> tuple[str, dict[str, Any]]:
+    """A command's one plain argument, and its flags."""
+    plain = [
+        n
+        for n, a in enumerate(arguments)
+        if a[:2] != "--" and (n == 0 or "=" in arguments[n - 1] or arguments[n - 1][:2] != "--")
+    ]
+    if not plain:
+        raise UserError(f"{command} needs {what}. See `recbole-conf {command} --help`.")
+    files, flags = parse_flags(arguments[: plain[0]] + arguments[plain[0] + 1 :])
+    for key in [*flags, *["config_files"] * len(files)]:
+        if key not in allowed:
+            raise UserError(f"{command} has no option --{key}.{suggest(key, allowed)}")
+    return arguments[plain[0]], flags

@@ -25,12 +25,21 @@ from recbole_conf.config.rules import (
 )
 
 _RATIOS = list_of(WEIGHT, 3, 3)
-_SPLITS = record(RS=_RATIOS, TS=_RATIOS, LS=choice("valid_and_test", "valid_only", "test_only"))
+_SPLITS = record(
+    RS=_RATIOS,
+    TS=_RATIOS,
+    KF=list_of(integer(), 2, 2),
+    LS=choice("valid_and_test", "valid_only", "test_only"),
+)
 
 
 def _split(key: str, value: Any) -> dict[str, Any]:
     split = _SPLITS(key, value)
     require(len(split) == 1)
+    require(
+        "KF" not in split or split["KF"][0] > max(2, split["KF"][1]),
+        " KF needs 3 folds or more, counted from 0.",
+    )
     require("LS" in split or next(iter(split.values()))[0] > 0, " The training share must be above 0.")
     return split
 
@@ -170,13 +179,17 @@ GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
     "Evaluation": {
         "eval_args": (
             record(
-                split=Rule("one of {RS: [0.8,0.1,0.1]}, {TS: [...]} and {LS: valid_and_test}", _split),
+                split=Rule(
+                    "one of {RS: [0.8,0.1,0.1]}, {TS: [...]}, {KF: [folds, fold]} and {LS: valid_and_test}",
+                    _split,
+                ),
                 order=choice("RO", "TO"),
                 group_by=choice("user", "none"),
                 mode=Rule(_ONE_MODE.expects, _mode),
             ),
             "the split and the candidates (full, uni100, pop100, fixed100)",
         ),
+        "drop_unseen_items": (BOOLEAN, "leave out the held-out rows of items with no training row"),
         "metrics": (list_of(TEXT), "RecBole's ranking metrics; the confidence metrics are always added"),
         "topk": (list_of(integer(1)), "the list lengths to measure"),
         "valid_metric": (TEXT, "what early stopping follows"),

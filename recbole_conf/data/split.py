@@ -119,6 +119,9 @@ def split_dataset(dataset: Dataset, config: Any) -> Split:
     if not len(rows[0]):
         raise UserError("The split leaves no training rows. Raise the first share of eval_args.split.")
 
+    if config["drop_unseen_items"]:
+        seen = np.bincount(whole.items[rows[0]], minlength=dataset.item_num) > 0
+        rows = [index[seen[whole.items[index]]] for index in rows]
     training = Interaction({field: values[torch.from_numpy(rows[0])] for field, values in columns.items()})
     if ratings is not None:
         training[dataset.rating_field] = training[dataset.rating_field].float()
@@ -161,6 +164,8 @@ def _divide(dataset: Dataset, whole: Part, config: Any) -> list[np.ndarray]:
     ((kind, shares),) = config["eval_args"]["split"].items()
     if kind == "LS":
         return _by_user(whole.users, order, lambda size: _leave_one_out(size, shares))
+    if kind == "KF":
+        return _fold(whole.users, order, *shares)
     if kind == "TS":
         train, _, test = (share / sum(shares) for share in shares)
         times = _times(whole, config)
@@ -174,6 +179,14 @@ def _divide(dataset: Dataset, whole: Part, config: Any) -> list[np.ndarray]:
     if config["eval_args"]["group_by"] == "none":
         return np.split(order, _by_ratio(dataset, shares)(len(order)))
     return _by_user(whole.users, order, _by_ratio(dataset, shares))
+
+
+def _fold(users: np.ndarray, order: np.ndarray, folds: int, fold: int) -> list[np.ndarray]:
+    """Deal each user's rows round the folds: `fold` is the test rows, and the next one the validation rows."""
+    order = order[np.argsort(users[order], kind="stable")]
+    turn = (np.arange(len(order)) - fold) % folds
+    turn[np.bincount(users)[users[order]] < 3] = 2  # they would be left with no training row
+    return [order[turn >= 2], order[turn == 1], order[turn == 0]]
 
 
 def _by_ratio(dataset: Dataset, shares: Sequence[float]) -> Callable[[int], list[int]]:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 COLOURS = {"raw": "#d55e00", "calibrated": "#0072b2"}
-_WORDS = {
+WORDS = {
     "list": {"rate": "Share that were hits", "loss": "Share of misses", "error": "BPR error"},
     "rating": {"rate": "Share near the prediction", "loss": "Mean absolute error", "error": "Absolute error"},
 }
@@ -49,7 +49,7 @@ def run_figures(curves: dict[str, Any]) -> dict[str, Figure]:
 
 
 def _confidence_figures(curves: dict[str, Any]) -> dict[str, Figure]:
-    words = _WORDS[curves["event"]]
+    words = WORDS[curves["event"]]
     drawn = {
         "reliability": canvas("Confidence", words["rate"]),
         "spread": canvas("Confidence", "Share of rows"),

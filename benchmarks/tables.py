@@ -1,0 +1,44 @@
+"""python -m benchmarks.tables: rewrite the generated tables of docs/results.md from benchmarks/results/.
+
+`NAME.tsv` is the `results.tsv` of a suite, and `printed.tsv` holds the means that the papers print.
+"""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from recbole_conf.experiment.tables import mean_and_spread
+from recbole_conf.report.markup import Table, markdown
+
+FOLDER, PAGE = Path(__file__).parent / "results", Path(__file__).parents[1] / "docs/results.md"
+# <!-- NAME DATASET REPEATS METRIC... -->, where REPEATS is `all`, `first` or `rest`.
+_BLOCK = re.compile(r"(<!-- (\S+) (\S+) (all|first|rest) (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def table(name: str, dataset: str, repeats: str, metrics: list[str]) -> str:
+    ours, printed = (pd.read_csv(FOLDER / f"{file}.tsv", sep="\t") for file in (name, "printed"))
+    ours = ours[ours.dataset.str.partition(" ")[0] == dataset]
+    ours = ours if repeats == "all" else ours[(ours["repeat"] == 0) == (repeats == "first")]
+    theirs = (
+        printed[(printed.source == name) & (printed.dataset == dataset)].set_index(["model", "metric"]).value
+    )
+    rows = []
+    for model, found in ours.groupby("model", sort=False):
+        cells = [
+            mean_and_spread(found.value[found.metric == metric], 4 if "precision" in metric else 3)
+            for metric in metrics
+        ]
+        beside = [
+            f" ({theirs[model, metric]:.3f})" if (model, metric) in theirs else "" for metric in metrics
+        ]
+        rows.append([model, *map(str.__add__, cells, beside)])
+    return markdown(Table(dataset, ["Model", *metrics], rows))
+
+
+def filled(page: str) -> str:
+    return _BLOCK.sub(lambda m: f"{m[1]}\n{table(m[2], m[3], m[4], m[5].split())}\n{m[6]}", page)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(filled(PAGE.read_text("utf-8")), "utf-8")

@@ -1,0 +1,114 @@
+"""A whole suite: plan, run what is missing, and write the comparison."""
+
+import json
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from recbole_conf import compat
+from recbole_conf.errors import UserError
+from recbole_conf.experiment import executors, statistics
+from recbole_conf.experiment.plan import Job, plan
+from recbole_conf.experiment.suite import Suite
+from recbole_conf.experiment.tables import suite_tables
+from recbole_conf.experiment.worker import Summary
+from recbole_conf.report import markup
+from recbole_conf.report.comparison import comparison_page
+from recbole_conf.store.folder import write_file, write_table
+
+logger = logging.getLogger(__name__)
+
+_MARKER = ".benchmark"
+
+
+@compat.quiet()
+def benchmark(
+    suite: Suite, output: Path, processes: int = 1, scheduler: str | None = None
+) -> tuple[str, int]:
+    """Returns the tables in Markdown, and the number of runs that failed."""
+    output = output.expanduser().absolute()
+    if output.exists() and not (
+        output.is_dir() and ((output / _MARKER).exists() or not any(output.iterdir()))
+    ):
+        raise UserError(f"{output} exists and is not a benchmark's folder. Choose a new or empty output_dir.")
+    jobs = plan(suite, output)
+    write_file(output / _MARKER, b"")
+    try:
+        with FileLock(output / ".lock", blocking=False):
+            summaries = _run_missing(jobs, processes, scheduler)
+            return _write_outputs(suite, output, [(job, summaries[job.folder]) for job in jobs])
+    except Timeout:
+        raise UserError(f"Another benchmark is writing to {output}.") from None
+
+
+def _summary_file(job: Job) -> Path:
+    """It is kept beside the run, since a cluster's worker may write that on another machine."""
+    return job.folder.with_name(f"{job.folder.name}.json")
+
+
+def _run_missing(jobs: list[Job], processes: int, scheduler: str | None) -> dict[Path, Summary]:
+    summaries = {}
+    for job in jobs:
+        with suppress(OSError, ValueError):
+            summaries[job.folder] = json.loads(_summary_file(job).read_bytes())
+    missing = [job for job in jobs if job.folder not in summaries]
+    logger.info("%d runs, of which %d are already finished.", len(jobs), len(summaries))
+    ends = (
+        executors.on_cluster(missing, scheduler)
+        if scheduler and missing
+        else executors.locally(missing, processes)
+    )
+    for job, summary in ends:
+        summaries[job.folder] = summary
+        if "error" not in summary:
+            write_file(_summary_file(job), json.dumps(summary).encode())
+        outcome = f"failed: {summary['error']}" if "error" in summary else "done"
+        logger.info(
+            "[%d/%d] %s on %s, repeat %d: %s",
+            len(summaries),
+            len(jobs),
+            job.model,
+            job.dataset,
+            job.repeat,
+            outcome,
+        )
+    return summaries
+
+
+def _write_outputs(suite: Suite, output: Path, ended: list[tuple[Job, Summary]]) -> tuple[str, int]:
+    done = [(job, summary) for job, summary in ended if "error" not in summary]
+    results, tests = statistics.results(done), statistics.against_baseline(done, suite.baseline)
+    runs = [
+        {
+            "dataset": job.dataset,
+            "model": job.model,
+            "repeat": job.repeat,
+            "order": job.order,
+            "status": "failed" if "error" in summary else "done",
+            "epochs": summary["result"]["training"]["epochs"] if "result" in summary else "",
+            "tuned": json.dumps(summary["trials"][0]["settings"]) if summary.get("trials") else "",
+            "folder": job.folder.relative_to(output),
+            "cause": summary.get("error", ""),
+        }
+        for job, summary in ended
+    ]
+    for name, table in (
+        ("results", results.drop(columns="order")),
+        ("tests", tests),
+        ("runs", pd.DataFrame(runs)),
+    ):
+        write_table(output / f"{name}.tsv", table)
+    tables = suite_tables(suite, [(job, summary.get("error", "")) for job, summary in ended], results, tests)
+    curves: dict[str, dict[str, Summary]] = {}
+    for job, summary in sorted(done, key=lambda pair: pair[0].order == "time"):
+        curves.setdefault(job.dataset, {}).setdefault(job.model, summary["curves"])
+    markdown = "\n".join(
+        f"### {markup.markdown_text(table.title)}\n\n{markup.markdown(table)}" for table in tables
+    )
+    write_file(output / "tables.md", markdown.encode())
+    write_file(output / "tables.tex", "\n".join(map(markup.latex, tables)).encode())
+    write_file(output / "comparison.html", comparison_page(suite.name, tables, curves).encode())
+    return markdown, len(ended) - len(done)

@@ -1,0 +1,75 @@
+"""Means over repeats, and paired tests over users."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from recbole_conf.experiment.plan import Job
+from recbole_conf.experiment.worker import Summary
+
+Done = Sequence[tuple[Job, Summary]]
+TEST_COLUMNS = [
+    "dataset",
+    "order",
+    "metric",
+    "model",
+    "baseline",
+    "users",
+    "difference",
+    "lower",
+    "upper",
+    "p",
+    "p_holm",
+]
+
+
+def results(done: Done) -> pd.DataFrame:
+    rows = [
+        (job.dataset, job.model, job.repeat, metric, value, job.order)
+        for job, summary in done
+        for metric, value in summary["result"]["test"].items()
+    ]
+    return pd.DataFrame(rows, columns=["dataset", "model", "repeat", "metric", "value", "order"])
+
+
+def paired_test(differences: np.ndarray) -> dict[str, Any]:
+    """The mean difference, its 95% interval and Student's p."""
+    mean = float(differences.mean())
+    if len(differences) < 2:
+        lower, upper, p = -np.inf, np.inf, 1.0
+    elif np.ptp(differences) < 1e-12:
+        lower, upper, p = mean, mean, float(abs(mean) < 1e-12)
+    else:
+        test = stats.ttest_1samp(differences, 0)
+        (lower, upper), p = test.confidence_interval(), test.pvalue
+    return {"users": len(differences), "difference": mean, "lower": lower, "upper": upper, "p": p}
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted
+
+
+def against_baseline(done: Done, baseline: str) -> pd.DataFrame:
+    """Each user's difference is averaged over the repeats first, since those share their users.
+
+    Holm's correction is over the models of one dataset, order and metric.
+    """
+    bases = {(job.dataset, job.repeat): summary["users"] for job, summary in done if job.model == baseline}
+    gaps: dict[tuple[str, ...], list[pd.Series]] = {}
+    for job, summary in done:
+        for metric, theirs in bases.get((job.dataset, job.repeat), {}).items():
+            if job.model != baseline and summary["users"].get(metric):
+                gap = pd.Series(summary["users"][metric]) - pd.Series(theirs)
+                gaps.setdefault((job.dataset, job.order, metric, job.model), []).append(gap)
+    rows = [
+        dict(zip(TEST_COLUMNS, (*key, baseline), strict=False))
+        | paired_test(pd.concat(parts, axis=1).mean(axis=1).dropna().to_numpy())
+        for key, parts in gaps.items()
+    ]
+    tests = pd.DataFrame(rows, columns=TEST_COLUMNS)
+    return tests.assign(p_holm=tests.groupby(TEST_COLUMNS[:3]).p.transform(lambda p: holm(p.to_numpy(float))))

@@ -1,0 +1,71 @@
+"""A suite's tables, as rows of text."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from recbole_conf.evaluator import names
+from recbole_conf.experiment.plan import Job
+from recbole_conf.experiment.suite import Suite
+from recbole_conf.report.markup import Table
+
+_ORDERS = {"random": "random splits", "time": "in time order"}
+_USUAL = (
+    "rmse",
+    "nll",
+    "ece",
+    "ndcg@{k}",
+    "recall@{k}",
+    "raw_ece@{k}",
+    "ece@{k}",
+    "brier_skill@{k}",
+    "baseline_brier_skill@{k}",
+)
+
+
+def mean_and_spread(values: pd.Series, digits: int = 4) -> str:
+    if values.empty:
+        return "-"
+    return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if len(values) > 1 else "")
+
+
+def suite_tables(
+    suite: Suite, runs: Sequence[tuple[Job, str]], results: pd.DataFrame, tests: pd.DataFrame
+) -> list[Table]:
+    """`runs` has each job with the cause of its failure, or an empty one."""
+    tables = []
+    for dataset, order in dict.fromkeys((job.dataset, job.order) for job, _ in runs):
+        own = [(job, cause) for job, cause in runs if (job.dataset, job.order) == (dataset, order)]
+        found = results[(results.dataset == dataset) & (results.order == order)]
+        wanted = [key.lower().format(k=max(own[0][0].values["topk"])) for key in suite.show or _USUAL]
+        metrics, rows = [key for key in wanted if key in set(found.metric)], []
+        for model in dict.fromkeys(job.model for job, _ in own):
+            causes = [cause for job, cause in own if job.model == model]
+            count = f"{causes.count('')}" + (f" ({sum(map(bool, causes))} failed)" if any(causes) else "")
+            values = found[found.model == model]
+            rows.append(
+                [model, count, *(mean_and_spread(values.value[values.metric == key]) for key in metrics)]
+            )
+        title = f"{dataset}, {_ORDERS[order]}"
+        tables.append(
+            Table(f"{title}: mean and standard deviation over runs", ["Model", "Runs", *metrics], rows)
+        )
+
+        tested = tests[(tests.dataset == dataset) & (tests.order == order)]
+        for metric in [key for key in metrics if key in set(tested.metric)][:1]:
+            rows = [_test_row(test, metric) for test in tested[tested.metric == metric].itertuples()]
+            header = ["Model", "Users", "Difference", "95% interval", "p (Holm)", "Verdict"]
+            tables.append(Table(f"{title}: each user's {metric} against {suite.baseline}", header, rows))
+    if failed := [[job.dataset, job.model, str(job.repeat), cause] for job, cause in runs if cause]:
+        tables.insert(0, Table("Failed runs", ["Dataset", "Model", "Repeat", "Cause"], failed))
+    return tables
+
+
+def _test_row(test: pd.Series, metric: str) -> list[str]:
+    better = (test.difference > 0) == names.is_better_when_bigger(metric)
+    verdict = "not significant" if test.p_holm >= 0.05 else "better" if better else "worse"
+    interval, p = (
+        f"{test.lower:+.4f} to {test.upper:+.4f}",
+        f"{test.p_holm:.4f}" if test.p_holm >= 1e-4 else "< 0.0001",
+    )
+    return [test.model, str(test.users), f"{test.difference:+.4f}", interval, p, verdict]

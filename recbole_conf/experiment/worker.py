@@ -1,0 +1,81 @@
+"""Running one job, wherever it was sent, and summing it up in a small dictionary."""
+
+import inspect
+import json
+import logging
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from recbole.evaluator.register import metrics_dict
+from threadpoolctl import threadpool_limits
+
+from recbole_conf import compat
+from recbole_conf.config.resolve import resolve
+from recbole_conf.errors import UserError
+from recbole_conf.evaluator.names import RANKING
+from recbole_conf.experiment.plan import Job, data_digest
+from recbole_conf.experiment.tuning import tune
+from recbole_conf.pipeline import execute
+from recbole_conf.store.folder import RESULT, write_json
+from recbole_conf.store.saved import CURVES
+
+Summary = dict[str, Any]
+_ONE_AT_A_TIME = threading.Lock()  # runs in one process would share its random generators
+
+
+def run_job(job: Job) -> Summary:
+    """The run's result, curves and per-user metrics, or else its `error`."""
+    try:
+        with _ONE_AT_A_TIME, compat.quiet(), threadpool_limits(job.threads):
+            logging.getLogger("recbole_conf").setLevel(logging.ERROR)
+            torch.set_num_threads(job.threads)
+            return _run(job)
+    except UserError as error:
+        return {"error": str(error)}
+    except Exception as error:  # one model's crash must not end the suite
+        return {"error": f"{type(error).__name__}: {error}"}
+
+
+def _run(job: Job) -> Summary:
+    if data_digest(job.values) != job.data_digest:
+        raise UserError(f"The files of {job.dataset} here differ from those that the command checked.")
+    record, trials = job.folder.with_name(f"{job.folder.name}.trials.json"), []
+    if job.trials:
+        if not record.exists():
+            write_json(record, tune(job.values, job.search, job.trials))
+        trials = json.loads(record.read_bytes())
+    if not (job.folder / RESULT).exists():
+        execute(resolve([], job.values, trials[0]["settings"] if trials else {}, {"output_dir": job.folder}))
+    result, curves = (json.loads((job.folder / name).read_bytes()) for name in (RESULT, CURVES))
+    return {"result": result, "curves": curves, "trials": trials, "users": per_user(job.folder, job.values)}
+
+
+def per_user(folder: Path, values: dict[str, Any]) -> dict[str, dict[str, float]]:
+    """metric -> user -> value, for the metrics that a user has alone."""
+
+    def table(name: str) -> pd.DataFrame:
+        ids = dict.fromkeys(("user_id", "item_id"), str)
+        return pd.read_csv(folder / f"{name}.tsv", sep="\t", dtype=ids, keep_default_na=False, na_values=[""])
+
+    found, test, lists, k = {}, table("split/test"), table("topk"), max(values["topk"])
+    for threshold in (values["threshold"] or {}).values():
+        test = test[test.rating >= threshold]
+    wanted = test.user_id.value_counts()
+    hits = np.zeros((len(wanted), k), bool)
+    hits[wanted.index.get_indexer(lists.user_id), lists["rank"].to_numpy(int) - 1] = lists.hit
+    for name in RANKING if len(wanted) else ():
+        formula = metrics_dict[name]({"topk": [k], "metric_decimal_place": 15}).metric_info
+        matrix = formula(*(hits, wanted.to_numpy().copy())[: len(inspect.signature(formula).parameters)])
+        found[f"{name}@{k}"] = dict(zip(wanted.index, matrix[:, -1].astype(float).tolist(), strict=True))
+    if (folder / "predictions.tsv").exists():
+        rows = table("predictions")
+        error = (rows.rating - rows["mean"]).abs().groupby(rows.user_id)
+        found |= {
+            "mae": error.mean().to_dict(),
+            "rmse": error.agg(lambda e: np.sqrt(np.mean(e.to_numpy() ** 2))).to_dict(),
+        }
+    return found
