@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import scale, speed
+from benchmarks import kernels, scale, speed
 from recbole_conf import compat
 
 SECTIONS = {
@@ -16,6 +16,7 @@ SECTIONS = {
     "lightgcn": speed.lightgcn,
     "gibbs": speed.gibbs,
     "after": speed.after,
+    "kernels": kernels.twins,
     "step": scale.step,
     "scale": scale.growth,
 }

@@ -8,6 +8,7 @@ from support import configure, split_of
 
 from recbole_conf.data.pairs import PairSet
 from recbole_conf.kernels import normal
+from recbole_conf.kernels.network import score_all
 from recbole_conf.kernels.pairwise import draw_triples
 from recbole_conf.kernels.top import top_k
 from recbole_conf.model.rows import rows
@@ -70,3 +71,12 @@ def test_the_compiled_normal_draws_are_those_of_torch(size):
     packed = (roots @ roots.mT + torch.eye(size))[(slice(None), *torch.tril_indices(size, size))]
     found = normal.draw(packed.numpy(), linear.numpy(), noise.numpy())
     np.testing.assert_allclose(found, draw_normal(packed, linear, noise), atol=1e-5)
+
+
+@pytest.mark.parametrize("n_items", [1, 256, 600])
+def test_the_compiled_network_is_that_of_torch(n_items):
+    torch.manual_seed(n_items)
+    users, items, weights = torch.randn(7, 12), torch.randn(n_items, 12), torch.randn(12)
+    found = score_all(users.numpy(), items.T.contiguous().numpy(), weights.numpy(), 0.2)
+    expected = torch.nn.functional.leaky_relu(users[:, None] + items, 0.2) @ weights
+    np.testing.assert_allclose(found, expected, atol=1e-5)
