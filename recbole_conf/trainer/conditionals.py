@@ -9,7 +9,8 @@ from torch.linalg import cholesky, solve_triangular
 from recbole_conf.kernels import normal
 from recbole_conf.model.sparse import Sparse, multiply
 
-_BLOCK_VALUES = 2**20  # of the precision matrices that are held at once on a CPU
+_BLOCK_VALUES = 2**27  # of the precision matrices that a GPU factorises at once
+_SLAB = 32  # entries that are summed in one pass, so that their table stays in the cache
 
 
 def normal_wishart(vectors: Tensor, prior: float) -> tuple[Tensor, Tensor]:
@@ -66,15 +67,7 @@ class Side:
         self.prior_mean = torch.zeros(size + 1, device=device)
 
         self.triangle = torch.tril_indices(size + 1, size + 1, device=device)
-        step = max(_BLOCK_VALUES * (1 if device.type == "cpu" else 256) // (size + 1) ** 2, 1)
-        self.blocks = [self._block(start, min(start + step, shape[0])) for start in range(0, shape[0], step)]
-
-    def _block(self, start: int, end: int) -> tuple[slice, Tensor]:
-        starts = self.pattern.starts[start : end + 1]
-        columns = self.pattern.columns[starts[0] : starts[-1]]
-        shape, ones = (end - start, self.pattern.shape[1]), self.ratings.new_ones(len(columns))
-        matrix = torch.sparse_csr_tensor(starts - starts[0], columns, ones, shape, check_invariants=False)
-        return slice(start, end), matrix
+        self.ones = self.pattern.matrix(torch.ones_like(self.ratings))
 
     def inputs(self) -> Tensor:
         """What the other side regresses on: the factors, and a 1 for its bias."""
@@ -84,19 +77,25 @@ class Side:
         """p ~ Normal(A^-1 h, A^-1), with A = Lambda + sum w q q' and h = Lambda mu + sum w (r - b) q."""
         inputs, own = other.inputs(), (alpha * self.factors)[:, None]
         weighted = inputs * other.factors[:, None]
-        products = torch.cat(
-            [weighted[:, n, None] * inputs[:, : n + 1] for n in range(inputs.shape[1])], dim=1
-        )
         targets = self.ratings - other.vectors[:, -1].contiguous().index_select(0, self.pattern.columns)
         linear = own * multiply(self.pattern.matrix(targets), weighted) + precision @ mean
-        noise, packed = torch.randn_like(linear), precision[tuple(self.triangle)]
-        for rows, ones in self.blocks:
-            parts = torch.addcmul(packed, own[rows], multiply(ones, products)), linear[rows], noise[rows]
-            if linear.is_cpu:
-                self.vectors[rows] = torch.from_numpy(normal.draw(*(part.numpy() for part in parts)))
-            else:
-                self.vectors[rows] = draw_normal(*parts)
+        packed = self._outer_sums(weighted, inputs).mul_(own).add_(precision[tuple(self.triangle)])
+        parts = packed, linear, torch.randn_like(linear)
+        if linear.is_cpu:
+            self.vectors = torch.from_numpy(normal.draw(*(part.numpy() for part in parts)))
+        else:
+            blocks = (part.split(max(_BLOCK_VALUES // packed.shape[1], 1)) for part in parts)
+            self.vectors = torch.cat(list(map(draw_normal, *blocks)))
         self.prior_mean = mean
+
+    def _outer_sums(self, left: Tensor, right: Tensor) -> Tensor:
+        """For each row, the lower triangle of the sum of left[j] right[j]' over its columns j."""
+        left, right = left.T.contiguous(), right.T.contiguous()
+        sums = left.new_empty(len(self.vectors), self.triangle.shape[1])
+        for (rows, columns), slab in zip(self.triangle.split(_SLAB, 1), sums.split(_SLAB, 1), strict=True):
+            products = left.index_select(0, rows).mul_(right.index_select(0, columns))
+            slab.copy_(multiply(self.ones, products.T))
+        return sums
 
     def squared_errors(self, other: "Side") -> Tensor:
         """The sum of g e^2 over each row's ratings, with g the other side's factor."""
