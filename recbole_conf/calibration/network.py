@@ -32,8 +32,10 @@ class Network(nn.Module):
         self.register_buffer("whitening", torch.eye(inputs))
 
     def forward(self, standardised: Tensor) -> Tensor:
-        hidden = torch.addmm(self.inner_bias, standardised, self.inner).tanh_()
-        return torch.addmm(self.bias, standardised, self.linear) + hidden @ self.outer
+        # tanh(x) = 2 sigmoid(2x) - 1. That form, with the rows last, is the fastest on a CPU.
+        hidden = torch.addmm(2 * self.inner_bias[:, None], 2 * self.inner.T, standardised.T).sigmoid_()
+        direct = torch.addmm((self.bias - self.outer.sum(0))[:, None], self.linear.T, standardised.T)
+        return torch.addmm(direct, 2 * self.outer.T, hidden).T
 
     def standardise(self, features: np.ndarray) -> Tensor:
         clipped = torch.from_numpy(features).double().clamp(self.low, self.high)
@@ -54,7 +56,7 @@ class Network(nn.Module):
         # The features are strongly correlated, and the fit converges far sooner without that.
         variances, axes = torch.linalg.eigh(inputs.T @ inputs / len(inputs))
         self.whitening = axes * (variances + 0.01).rsqrt() @ axes.T
-        inputs = inputs @ self.whitening
+        inputs = (self.whitening.T @ inputs.T).T
         optimiser = torch.optim.LBFGS(
             self.parameters(), max_iter=steps, history_size=20, line_search_fn="strong_wolfe"
         )

@@ -54,14 +54,13 @@ class RatingCalibrator:
         kind, scale = "network" if len(ratings) >= NETWORK_ROWS else "linear", raw.scale
         outputs = len(scale.values) if _by_masses(raw) else 1
         network = Network(features.shape[1], 32 if kind == "network" else 0, outputs)
-        start, levels = _log_masses(raw, widening).float(), scale.index(ratings)
+        # Levels go first, where the softmax is several times faster.
+        start, levels = _log_masses(raw, widening).float().T.contiguous(), scale.index(ratings)
         squares = (squares / widening**2).float()
 
         def loss(corrections: Tensor) -> Tensor:
             if _by_masses(raw):
-                # Levels go first, where the softmax is several times faster.
-                logits = (start + corrections).T.contiguous()
-                return -logits.log_softmax(dim=0).gather(0, levels[None]).sum()
+                return -(start + corrections.T).log_softmax(dim=0).gather(0, levels[None]).sum()
             return (corrections[:, 0] + squares * torch.exp(-2 * corrections[:, 0]) / 2).sum()
 
         network.fit(features, loss, ridge=10.0, steps=80)
