@@ -4,7 +4,6 @@ import torch
 
 from benchmarks.speed import Bench
 from recbole_conf.kernels import normal
-from recbole_conf.kernels.top import top_k
 from recbole_conf.trainer.conditionals import draw_normal
 from recbole_conf.trainer.gradient import Trainer
 
@@ -14,11 +13,7 @@ def twins(bench: Bench) -> None:
     plain.trainer = Trainer(plain.config, plain.model)
     bench.race("UAMF's epoch", compiled.epoch, {"torch": plain.epoch})
 
-    n_users, n_items = compiled.split.train.shape
-    scores = torch.randn(n_users, n_items)
-    bench.race("Top 10", lambda: top_k(scores.numpy(), 10), {"torch": lambda: scores.topk(10)})
-
-    size = 21
+    n_users, size = compiled.model.n_users, 21
     roots, (linear, noise) = torch.randn(n_users, size, 2 * size), torch.randn(2, n_users, size)
     parts = (roots @ roots.mT)[(slice(None), *torch.tril_indices(size, size))], linear, noise
     arrays = [part.numpy() for part in parts]

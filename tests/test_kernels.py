@@ -10,7 +10,6 @@ from recbole_conf.data.pairs import PairSet
 from recbole_conf.kernels import normal
 from recbole_conf.kernels.network import score_all
 from recbole_conf.kernels.pairwise import draw_triples
-from recbole_conf.kernels.top import top_k
 from recbole_conf.model.rows import rows
 from recbole_conf.trainer.compiled import CompiledTrainer
 from recbole_conf.trainer.conditionals import draw_normal
@@ -55,13 +54,6 @@ def test_triples_are_shuffled_rows_with_uniform_rivals_that_the_user_lacks():
     rivals, counts = np.unique(triples[:, 2], return_counts=True)
     assert rivals.tolist() == [1, 3, 4, 6] and stats.chisquare(counts).pvalue > 0.01
     assert abs(stats.spearmanr(triples[:, 0], np.arange(6000))[0]) < 0.05
-
-
-@pytest.mark.parametrize("k", [1, 10, 77])
-def test_top_k_is_a_stable_sort(k):
-    scores = torch.randint(40, (50, 77), generator=torch.Generator().manual_seed(k)).float()
-    for ours, theirs in zip(top_k(scores.numpy(), k), scores.sort(descending=True, stable=True), strict=True):
-        np.testing.assert_array_equal(ours, theirs[:, :k])
 
 
 @pytest.mark.parametrize("size", [1, 2, 21])

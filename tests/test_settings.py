@@ -134,7 +134,9 @@ def test_help_does_not_import_torch(arguments, expected):
     assert expected in subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
 
 
-@pytest.mark.parametrize(("flag", "meant"), [("--epoch=3", "epochs"), ("--embeding_size=8", "embedding_size")])
+@pytest.mark.parametrize(
+    ("flag", "meant"), [("--epoch=3", "epochs"), ("--embeding_size=8", "embedding_size")]
+)
 def test_a_misspelt_flag_is_refused_before_the_data_is_read(tmp_path, capsys, flag, meant):
     (tmp_path / "empty.csv").touch()
     assert main(["run", "--model=UAMF", f"--dataset={tmp_path / 'empty.csv'}", flag]) == 2

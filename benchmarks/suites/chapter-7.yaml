@@ -1,12 +1,12 @@
-# The `rating` suite, cut to what two cores can do in half an hour.
+# The `rating` suite, cut to suit two cores.
 protocol: dissertation-rating
 datasets:
   - {name: ml-100k, repeats: 5}
   - ml-1m
   - {name: ml-1m-timed, models: [CBPMF, PRGAT], settings: {eval_args.order: TO}}
-  - {name: amazon-beauty-5core, settings: {epochs: 40, calibration: False}}
-  - {name: jester-1, settings: {epochs: 8}, models: [Biases, MF, OrdRec, CPMF, LBD, DGAT, PRGAT, RatingLightGCN, PRLightGCN]}
-  - {name: jester-1, label: jester-1 (60 sweeps), settings: {epochs: 60}, models: [CBPMF]}
+  - {name: amazon-beauty-5core, settings: {epochs: 40}}
+  - {name: jester-1, settings: {epochs: 10}, models: [Biases, MF, OrdRec, CPMF, LBD, DGAT, PRGAT, RatingLightGCN, PRLightGCN]}
+  - {name: jester-1, label: jester-1 (200 sweeps), models: [CBPMF]}
 baseline: MF
 models: [Biases, MF, OrdRec, CPMF, CBPMF, LBD, DGAT, PRGAT, RatingLightGCN, PRLightGCN]
 show: [rmse, nll, ece, raw_conf_error_pearson, conf_error_pearson, graded_ndcg@10, map@10, graded_ndcg@3, map@3]

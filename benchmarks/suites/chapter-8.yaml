@@ -1,11 +1,11 @@
-# The `ranking` suite, cut to what two cores can do in half an hour.
+# The `ranking` suite, cut to suit two cores.
 protocol: dissertation-ranking
 datasets:
   - {name: ml-100k, repeats: 5}
   - {name: ml-1m, settings: {epochs: 30}}
   - {name: ml-1m-timed, models: [UAMF, EASE], settings: {eval_args.order: TO}}
-  - {name: amazon-beauty-5core, settings: {epochs: 30, eval_step: 5, stopping_step: 1, valid_users: 3000, calibration: False}}
-  - {name: jester-1, settings: {epochs: 8}}
+  - {name: amazon-beauty-5core, settings: {epochs: 30, eval_step: 5, stopping_step: 1, valid_users: 3000}}
+  - {name: jester-1, settings: {epochs: 10}}
 baseline: BPRMF
 models:
   - Pop

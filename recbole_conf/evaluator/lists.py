@@ -11,7 +11,6 @@ from recbole_conf.calibration.hit import HitCalibrator
 from recbole_conf.data.candidates import Task
 from recbole_conf.evaluator.features import Profile, Ranks, concatenate, hide
 from recbole_conf.evaluator.functions import bpr_error
-from recbole_conf.kernels.top import top_k
 from recbole_conf.model.scorer import Scorer
 
 Columns = dict[str, np.ndarray]
@@ -46,16 +45,9 @@ def rank(
     return Ranking(*(concatenate(list(parts)) for parts in zip(*blocks, strict=True)))
 
 
-def top_items(scores: Tensor, k: int, stock: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The row, rank, item and score of each filled place in the rows' top-k lists.
-
-    A `stock` model's ties fall as torch breaks them, so that its figures stay RecBole's.
-    """
-    k = min(k, scores.shape[1])
-    if scores.is_cpu and not stock and k <= 100:
-        values, items = top_k(scores.numpy(), k)
-    else:
-        values, items = (part.cpu().numpy() for part in scores.topk(k))
+def top_items(scores: Tensor, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The row, rank, item and score of each filled place in the rows' top-k lists."""
+    values, items = (part.cpu().numpy() for part in scores.topk(min(k, scores.shape[1])))
     rows, places = np.nonzero(values > -np.inf)
     return rows, places + 1, items[rows, places], values[rows, places]
 
@@ -88,7 +80,7 @@ class _Block:
             index = tuple(map(self.scorer.tensor, self.candidates))
             self.scores = torch.full_like(self.scores, -torch.inf).index_put_(index, self.scores[index])
 
-        rows, ranks, items, scores = top_items(self.scores, k, self.scorer.stock)
+        rows, ranks, items, scores = top_items(self.scores, k)
         users = self.users[rows]
         lists = {"user": users, "item": items, "rank": ranks, "score": scores}
         lists["hit"] = task.relevant.contains(users, items)

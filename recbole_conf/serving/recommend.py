@@ -80,7 +80,7 @@ def _validation_lists(
     evaluation: Evaluation, scorer: Scorer, users: np.ndarray, depth: int
 ) -> dict[str, np.ndarray]:
     profile = Profile(scorer, users, scorer.rows(users))
-    rows, ranks, items, scores = top_items(profile.scores, depth, scorer.stock)
+    rows, ranks, items, scores = top_items(profile.scores, depth)
     stated = evaluation.calibrators[""].test_probability(profile.features(rows, items, scores))
     shape, places = (len(users), depth), (rows, ranks - 1)
     lists = {
@@ -153,7 +153,7 @@ def _lists(evaluation: Evaluation, scorer: Scorer, numbers: np.ndarray, k: int) 
         profile = Profile(scorer, users, matrix) if calibrator else None
         for part in (split.train, split.valid, split.test):
             hide(matrix, users, part.pairs)
-        rows, ranks, items, scores = top_items(matrix, k, scorer.stock)
+        rows, ranks, items, scores = top_items(matrix, k)
         columns = {"row": places[rows], "item_id": split.item_ids[items], "rank": ranks, "score": scores}
         columns["raw_confidence"] = scorer.raw_confidence(users[rows], items, scores)
         if calibrator and profile:
