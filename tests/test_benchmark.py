@@ -139,6 +139,11 @@ def test_a_failed_run_and_a_killed_worker_cost_only_themselves(suite):
         ({"models": [{"name": "MF", "settings": {"eval_args.order": "TO"}}]}, "same rows"),
         ({"search": {"learning_rate": {"low": -1, "high": 1}}}, "learning_rate must be"),
         ({"baseline": "EASE"}, "not among"),
+        ({"search": {"embedding_size": {"low": 8.0, "high": 64}}}, "embedding_size must be"),
+        ({"search": {"valid_metric": ["ndcg@10", "ece@10"]}}, "cannot be searched"),
+        ({"models": [{"name": "MF", "settings": {"confidence_delta": 0.2}}]}, "same rows and metrics"),
+        ({"show": ["ndcg"]}, "Did you mean 'ndcg@10'"),
+        ({"show": ["recall@20"]}, "with topk [10]"),
     ],
 )
 def test_a_bad_suite_is_refused_before_anything_trains(suite, changes, cause, capsys):
@@ -156,6 +161,37 @@ def test_tuning_keeps_the_best_validation_score_of_an_equal_budget(suite):
         summary = run_job(job)
         scores = [trial["score"] for trial in summary["trials"]]
         assert len(set(scores)) == 4 and summary["result"]["valid"][metric] == pytest.approx(best(scores))
+
+
+@pytest.mark.parametrize(
+    ("space", "trials", "count"),
+    [([1, 2, 3, 4, 5], 9, 5), ([1, 2, 3, 4, 5], 4, 4), ({"low": 1, "high": 2}, 3, 2)],
+)
+def test_tuning_tries_nothing_twice(suite, space, trials, count):
+    name = suite(models=["EASE"], repeats=1, trials=trials, search={"reg_weight": space})
+    (job,) = plan(read_suite(name), Path("out"))
+    tried = [trial["settings"]["reg_weight"] for trial in run_job(job)["trials"]]
+    assert len(tried) == len(set(tried)) == count
+
+
+def test_the_suites_search_leaves_a_models_own_setting_alone(suite):
+    models = ["UAMF", {"name": "UAMF", "label": "small", "settings": {"embedding_size": 16}}]
+    name = suite(models=models, repeats=1, search={"embedding_size": [4, 8], "reg_weight": [0.1, 1]})
+    assert [set(job.search) for job in plan(read_suite(name), Path("out"))] == [
+        {"embedding_size", "reg_weight"},
+        {"reg_weight"},
+    ]
+
+
+def test_a_baseline_without_a_metric_has_a_stand_in(suite):
+    name = suite(models=["Biases", "MF", "Pop"], baseline="Pop", repeats=1)
+    done = [(job, run_job(job)) for job in plan(read_suite(name), Path("out"))]
+    tests = statistics.against_baseline(done, "Pop").query("metric in ('rmse', 'ndcg@10')")
+    assert set(zip(tests.metric, tests.model, tests.baseline, strict=True)) == {
+        ("ndcg@10", "Biases", "Pop"),
+        ("ndcg@10", "MF", "Pop"),
+        ("rmse", "MF", "Biases"),
+    }
 
 
 def test_folds_test_on_each_row_once(suite, data, rows):

@@ -41,6 +41,11 @@ _SMALLER = (
 )
 
 
+def keys(topk: list[int]) -> list[str]:
+    """Every key that a result can have."""
+    return [*(f"{name}@{k}" for name in _AT_K for k in topk), *(n for n in LISTS if n not in _AT_K), *RATING]
+
+
 def stem(key: str) -> str:
     """`raw_ece@10` -> `ece`."""
     return key.partition("@")[0].removeprefix("raw_").removeprefix("baseline_")

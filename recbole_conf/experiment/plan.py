@@ -16,11 +16,13 @@ from recbole_conf.data.ratings import Ratings
 from recbole_conf.errors import UserError, suggest
 from recbole_conf.evaluator import names
 from recbole_conf.experiment.suite import Suite
+from recbole_conf.experiment.tuning import samples
 from recbole_conf.pipeline import fingerprint, load_split
 from recbole_conf.store.folder import digest, safe_name
 
 # What decides the rows, the candidates or the metrics, and so cannot differ between models.
 _SHARED = {*schema.GROUPS["Data"], "seed", "protocol", "eval_args", "threshold", "topk", "model", "dataset"}
+_SHARED |= {"confidence_delta", "interval_level"}
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,6 @@ def data_digest(values: dict[str, Any]) -> str:
 
 
 def plan(suite: Suite, output: Path) -> list[Job]:
-    for key in (key for key in suite.show or () if key.lower().partition("@")[0] not in names.ALL):
-        raise UserError(f"show names '{key}', which is no metric.{suggest(key, names.ALL)}")
     for key in suite.search:
         if not any(_has_setting(suite, model, key) for model in suite.models):
             raise unknown_setting(key, [*schema.RULES, *registry.all_model_keys()])
@@ -57,9 +57,15 @@ def plan(suite: Suite, output: Path) -> list[Job]:
         for key in (*model["settings"], *model.get("search", ()), *suite.search):
             if key.partition(".")[0] in _SHARED:
                 raise UserError(
-                    f"{model['label']} cannot have a {key} of its own, since all models get the same rows."
+                    f"{model['label']} cannot have a {key} of its own, since all models get the same rows and metrics."
                 )
-    return [job for dataset in suite.datasets for job in _jobs(suite, dataset, output)]
+        if "valid_metric" in (*model.get("search", ()), *suite.search):
+            raise UserError("valid_metric cannot be searched, since the trials are compared by it.")
+    jobs = [job for dataset in suite.datasets for job in _jobs(suite, dataset, output)]
+    known = names.keys(topk := sorted({k for job in jobs for k in job.values["topk"]}))
+    for key in (key for key in suite.show or () if key.lower() not in known):
+        raise UserError(f"show names '{key}', which is no metric with topk {topk}.{suggest(key, known)}")
+    return jobs
 
 
 def _jobs(suite: Suite, dataset: dict[str, Any], output: Path) -> Iterator[Job]:
@@ -92,17 +98,14 @@ def _jobs(suite: Suite, dataset: dict[str, Any], output: Path) -> Iterator[Job]:
 
     for repeat, change in enumerate(_repeats(suite, dataset, config, split.train.times is not None)):
         for model in models:
-            one, search = settings(model, common, change), _search(suite, model)
+            one, search = settings(model, common, change), _search(suite, model, dataset)
             for key, choices in search.items():
-                for value in choices if isinstance(choices, list) else (choices["low"], choices["high"]):
+                for value in samples(choices):
                     settings(model, common, change, {key: value})
             trials, split_rule = suite.trials * bool(search), one.values["eval_args"]
-            key = fingerprint(one, files + json.dumps([search, trials, suite.threads]))[:12]
-            place = (
-                output
-                / "runs"
-                / "-".join([*map(safe_name, (dataset["label"], model["label"])), str(repeat), key])
-            )
+            labels = dataset["label"], model["label"]
+            key = fingerprint(one, files + json.dumps([labels, search, trials, suite.threads]))[:12]
+            place = output / "runs" / "-".join([*map(safe_name, labels), str(repeat), key])
             order = "time" if split_rule["order"] == "TO" or "TS" in split_rule["split"] else "random"
             yield Job(
                 dataset["label"],
@@ -140,11 +143,16 @@ def _has_setting(suite: Suite, model: dict[str, Any], key: str) -> bool:
     return key.partition(".")[0] in (*schema.RULES, *entry.defaults())
 
 
-def _search(suite: Suite, model: dict[str, Any]) -> dict[str, Any]:
+def _search(suite: Suite, model: dict[str, Any], dataset: dict[str, Any]) -> dict[str, Any]:
     for key in model.get("search", ()):
         if not _has_setting(suite, model, key):
             raise UserError(f"{model['label']} has no setting '{key}' to search.")
-    search = {key: space for key, space in suite.search.items() if _has_setting(suite, model, key)}
+    fixed = model["settings"] | dataset["settings"]
+    search = {
+        key: space
+        for key, space in suite.search.items()
+        if key not in fixed and _has_setting(suite, model, key)
+    }
     if (search := search | model.get("search", {})) and not find_spec("optuna"):
         raise UserError("A search needs another package: pip install optuna")
     return search

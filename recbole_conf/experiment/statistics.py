@@ -57,17 +57,24 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 def against_baseline(done: Done, baseline: str) -> pd.DataFrame:
     """Each user's difference is averaged over the repeats first, since those share their users.
 
+    Where `baseline` lacks a dataset or a metric, the first model that has it stands in.
     Holm's correction is over the models of one dataset, order and metric.
     """
-    bases = {(job.dataset, job.repeat): summary["users"] for job, summary in done if job.model == baseline}
+    users = {(job.dataset, job.repeat, job.model): summary["users"] for job, summary in done}
+    bases: dict[tuple[str, str], str] = {}
+    for job, summary in sorted(done, key=lambda pair: pair[0].model != baseline):
+        for metric in summary["users"]:
+            bases.setdefault((job.dataset, metric), job.model)
     gaps: dict[tuple[str, ...], list[pd.Series]] = {}
     for job, summary in done:
-        for metric, theirs in bases.get((job.dataset, job.repeat), {}).items():
-            if job.model != baseline and summary["users"].get(metric):
-                gap = pd.Series(summary["users"][metric]) - pd.Series(theirs)
-                gaps.setdefault((job.dataset, job.order, metric, job.model), []).append(gap)
+        for metric, own in summary["users"].items():
+            base = bases[job.dataset, metric]
+            theirs = users.get((job.dataset, job.repeat, base), {}).get(metric)
+            if job.model != base and own and theirs:
+                gap = pd.Series(own) - pd.Series(theirs)
+                gaps.setdefault((job.dataset, job.order, metric, job.model, base), []).append(gap)
     rows = [
-        dict(zip(TEST_COLUMNS, (*key, baseline), strict=False))
+        dict(zip(TEST_COLUMNS, key, strict=False))
         | paired_test(pd.concat(parts, axis=1).mean(axis=1).dropna().to_numpy())
         for key, parts in gaps.items()
     ]

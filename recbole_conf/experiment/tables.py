@@ -38,7 +38,7 @@ def suite_tables(
         own = [(job, cause) for job, cause in runs if (job.dataset, job.order) == (dataset, order)]
         found = results[(results.dataset == dataset) & (results.order == order)]
         wanted = [key.lower().format(k=max(own[0][0].values["topk"])) for key in suite.show or _USUAL]
-        metrics, rows = [key for key in wanted if key in set(found.metric)], []
+        metrics, rows = [key for key in wanted if suite.show or key in set(found.metric)], []
         for model in dict.fromkeys(job.model for job, _ in own):
             causes = [cause for job, cause in own if job.model == model]
             count = f"{causes.count('')}" + (f" ({sum(map(bool, causes))} failed)" if any(causes) else "")
@@ -53,9 +53,12 @@ def suite_tables(
 
         tested = tests[(tests.dataset == dataset) & (tests.order == order)]
         for metric in [key for key in metrics if key in set(tested.metric)][:1]:
-            rows = [_test_row(test, metric) for test in tested[tested.metric == metric].itertuples()]
+            tested = tested[tested.metric == metric]
+            rows = [_test_row(test, metric) for test in tested.itertuples()]
             header = ["Model", "Users", "Difference", "95% interval", "p (Holm)", "Verdict"]
-            tables.append(Table(f"{title}: each user's {metric} against {suite.baseline}", header, rows))
+            tables.append(
+                Table(f"{title}: each user's {metric} against {tested.baseline.iloc[0]}", header, rows)
+            )
     if failed := [[job.dataset, job.model, str(job.repeat), cause] for job, cause in runs if cause]:
         tables.insert(0, Table("Failed runs", ["Dataset", "Model", "Repeat", "Cause"], failed))
     return tables

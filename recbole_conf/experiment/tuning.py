@@ -1,5 +1,7 @@
 """Choosing settings with Optuna, on one repeat's validation rows."""
 
+from itertools import product
+from math import pi, prod
 from typing import Any
 
 from recbole_conf.compat.config import Config
@@ -8,9 +10,14 @@ from recbole_conf.errors import UserError
 from recbole_conf.evaluator.names import is_better_when_bigger
 from recbole_conf.pipeline import deterministic, fit, load_split
 
+_ASKS = 20  # for each trial, before a space counts as used up
+
 
 def tune(values: dict[str, Any], search: dict[str, Any], trials: int) -> list[dict[str, Any]]:
-    """Each trial's `settings` and validation `score`, the best first. A trial that fails has no score."""
+    """Each trial's `settings` and validation `score`, the best first.
+
+    No settings are tried twice. A trial that fails has no score.
+    """
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -19,26 +26,46 @@ def tune(values: dict[str, Any], search: dict[str, Any], trials: int) -> list[di
         1 if is_better_when_bigger(values["valid_metric"].lower()) else -1,
     )
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=values["seed"]))
+    if (
+        all(isinstance(space, list) for space in search.values())
+        and (size := prod(map(len, search.values()))) <= trials
+    ):
+        trials = size
+        for places in product(*(range(len(space)) for space in search.values())):
+            study.enqueue_trial(dict(zip(search, places, strict=True)))
+
     tried: list[dict[str, Any]] = []
     cause = "there are no validation rows"
-    for _ in range(trials):
+    while len(tried) < trials and len(study.get_trials(deepcopy=False)) < _ASKS * trials:
         trial = study.ask()
-        chosen, score = {key: _suggest(trial, key, space) for key, space in search.items()}, None
-        try:
-            settings = resolve([], values, chosen)
-            with deterministic(values["reproducibility"]):
-                score = fit(settings, Config(settings), split)[0].valid_score()
-        except UserError as error:
-            cause = str(error)
-        study.tell(trial, -float("inf") if score is None else sign * score)
-        tried.append({"settings": chosen, "score": score})
-    if not (scored := [trial for trial in tried if trial["score"] is not None]):
+        chosen = {key: _suggest(trial, key, space) for key, space in search.items()}
+        if not (found := next((one for one in tried if one["settings"] == chosen), None)):
+            tried.append(found := {"settings": chosen, "score": None})
+            try:
+                settings = resolve([], values, chosen)
+                with deterministic(values["reproducibility"]):
+                    found["score"] = fit(settings, Config(settings), split)[0].valid_score()
+            except UserError as error:
+                cause = str(error)
+        study.tell(trial, -float("inf") if found["score"] is None else sign * found["score"])
+    if not (scored := [one for one in tried if one["score"] is not None]):
         raise UserError(f"Every trial failed: {cause}")
-    return sorted(scored, key=lambda trial: -sign * trial["score"]) + [t for t in tried if t["score"] is None]
+    return sorted(scored, key=lambda one: -sign * one["score"]) + [t for t in tried if t["score"] is None]
+
+
+def samples(space: Any) -> list[Any]:
+    """Values that stand for all that `space` can give, so that they can be checked beforehand."""
+    if isinstance(space, list):
+        return space
+    low, high = space["low"], space["high"]
+    return [low, high] if _is_whole(space) else [low, high, low + (high - low) / pi]  # and a fraction
+
+
+def _is_whole(space: dict[str, Any]) -> bool:
+    return isinstance(space["low"], int) and isinstance(space["high"], int)
 
 
 def _suggest(trial: Any, key: str, space: Any) -> Any:
     if isinstance(space, list):
         return space[trial.suggest_categorical(key, range(len(space)))]
-    is_whole = isinstance(space["low"], int) and isinstance(space["high"], int)
-    return (trial.suggest_int if is_whole else trial.suggest_float)(key, **space)
+    return (trial.suggest_int if _is_whole(space) else trial.suggest_float)(key, **space)
