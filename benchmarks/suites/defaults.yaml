@@ -1,0 +1,8 @@
+# Default settings and split, with all items ranked.
+datasets:
+  - ml-1m
+  - {name: ml-100k, models: [Pop, EASE, BPRMF, UAMF, Biases, MF, OrdRec, CPMF, CBPMF, LBD]}
+  - {name: ml-1m-timed, models: [Pop, EASE, UAMF, CBPMF], settings: {eval_args.order: TO}}
+models: [Pop, BPR, EASE, BPRMF, UAMF, BPRGAT, UAGAT, UALightGCN,
+         Biases, MF, OrdRec, CPMF, CBPMF, LBD, DGAT, PRGAT, RatingLightGCN, PRLightGCN]
+baseline: BPRMF
