@@ -72,3 +72,9 @@ def test_masses_agree_with_scipy(scale):
     for distribution, cdf in ((ours, other.cdf), (gaussian, stats.norm(3, 1.5).cdf)):
         integral = ((cdf(grid) - (grid >= rating)) ** 2).sum() * 1e-3
         assert distribution.crps(doubles(rating)).item() == pytest.approx(integral, rel=1e-4)
+
+
+def test_one_std_gives_exactly_one_confidence():
+    """Else rounding, which follows the mean, would show as a correlation with the error."""
+    mean = torch.linspace(-10, 10, 1001, dtype=torch.float64)
+    assert len(Gaussian(mean, torch.full_like(mean, 3.9), JESTER).within(mean, 4.9875).unique()) == 1

@@ -27,9 +27,6 @@ class Gaussian:
     def __getitem__(self, rows: Tensor) -> "Gaussian":
         return Gaussian(self.mean[rows], self.std[rows], self.scale)
 
-    def cdf(self, value: Tensor) -> Tensor:
-        return ndtr((value - self.mean) / self.std)
-
     def log_prob(self, rating: Tensor) -> Tensor:
         """The log mass of the rating's level, or the log density where ratings are continuous."""
         if self.scale.has_levels:
@@ -42,7 +39,8 @@ class Gaussian:
         return log_normal_mass(edges[..., :-1], edges[..., 1:])
 
     def within(self, centre: Tensor, delta: float) -> Tensor:
-        return self.cdf(centre + delta) - self.cdf(centre - delta)
+        gap = centre - self.mean  # first, so that one std gives exactly one confidence about every mean
+        return ndtr((gap + delta) / self.std) - ndtr((gap - delta) / self.std)
 
     def interval(self, level: float) -> tuple[Tensor, Tensor]:
         reach = self.std * ndtri(self.std.new_tensor((1 + level) / 2))
