@@ -31,8 +31,8 @@ def text(tag: str, content: object) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [
-        "".join(text("th", name) for name in header),
-        *("".join(text("td", c) for c in row) for row in rows),
+        "".join(text("th", name).replace("_", "_<wbr>") for name in header),
+        *("".join(text("td", c).replace("± ", "±&nbsp;") for c in row) for row in rows),
     ]
     return '<div class="wide"><table>' + "\n".join(f"<tr>{line}</tr>" for line in lines) + "</table></div>\n"
 
