@@ -24,7 +24,7 @@ def table(name: str, dataset: str, repeats: str, metrics: list[str]) -> str:
         printed[(printed.source == name) & (printed.dataset == dataset)].set_index(["model", "metric"]).value
     )
     rows = []
-    for model, found in ours.groupby("model", sort=False):
+    for model, found in ours[ours.metric.isin(metrics)].groupby("model", sort=False):
         cells = [
             mean_and_spread(found.value[found.metric == metric], 4 if "precision" in metric else 3)
             for metric in metrics
