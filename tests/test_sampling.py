@@ -67,7 +67,7 @@ def test_ranknet_pairs_are_two_rated_items_in_the_order_of_their_ratings(data):
     split = split_of(data)
     rating = np.full(split.train.shape, np.nan)
     rating[split.train.users, split.train.items] = split.train.ratings
-    (batch,) = RatedPairBatches(configure(data), split)
+    (batch,) = RatedPairBatches(configure(data, min_steps=1), split)
     own, other = (rating[batch["user_id"], batch[field]] for field in ("item_id", "neg_item_id"))
     assert (batch["item_id"] != batch["neg_item_id"]).all()
     np.testing.assert_array_equal(batch[PREFERENCE], (own > other) + 0.5 * (own == other))

@@ -123,7 +123,8 @@ def test_every_general_setting_has_a_default():
 @pytest.mark.parametrize("name", registry.OURS)
 def test_our_models_declare_each_setting_and_give_it_a_default(name):
     entry = registry.find(name)
-    assert entry.defaults().keys() - schema.RULES.keys() == entry.load().setting_rules().keys()
+    inherited = entry.backbone.defaults() if entry.backbone else {}
+    assert entry.defaults().keys() - {*schema.RULES, *inherited} == entry.load().setting_rules().keys()
 
 
 @pytest.mark.parametrize(("arguments", "expected"), [("run --help", "--eval_args"), ("models", "LightGCN")])

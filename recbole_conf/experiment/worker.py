@@ -4,6 +4,8 @@ import inspect
 import json
 import logging
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +32,24 @@ _ONE_AT_A_TIME = threading.Lock()  # runs in one process would share its random 
 def run_job(job: Job) -> Summary:
     """The run's result, curves and per-user metrics, or else its `error`."""
     try:
-        with _ONE_AT_A_TIME, compat.quiet(), threadpool_limits(job.threads):
-            logging.getLogger("recbole_conf").setLevel(logging.ERROR)
+        with _ONE_AT_A_TIME, compat.quiet(), threadpool_limits(job.threads), _errors_only():
             torch.set_num_threads(job.threads)
             return _run(job)
     except UserError as error:
         return {"error": str(error)}
     except Exception as error:  # one model's crash must not end the suite
         return {"error": f"{type(error).__name__}: {error}"}
+
+
+@contextmanager
+def _errors_only() -> Iterator[None]:
+    logger = logging.getLogger("recbole_conf")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _run(job: Job) -> Summary:

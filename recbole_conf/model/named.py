@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
+from recbole_conf.config.rules import Rule
 from recbole_conf.model.base import NoFactors
 from recbole_conf.model.bayesian import CBPMF as CBPMF
 from recbole_conf.model.beta import BetaHead, ShapeBackbone
@@ -33,6 +34,10 @@ class Biases(RatingRecommender):
     """The global mean and two biases: the baseline that a rating model must beat."""
 
     backbone_class, head_class = NoFactors, SquaredErrorHead
+
+    @classmethod
+    def setting_rules(cls) -> dict[str, Rule]:
+        return {key: rule for key, rule in super().setting_rules().items() if key != "factor_prior"}
 
 
 class MF(RatingRecommender):
