@@ -64,6 +64,7 @@ average_epochs: 0.0
 train_neg_sample_args: {distribution: uniform, sample_num: 1, alpha: 1.0, dynamic: False, candidate_num: 0}
 eval_step: 1
 stopping_step: 10
+min_epochs: 0
 clip_grad_norm: ~
 shuffle: True
 require_pow: False

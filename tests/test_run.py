@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from support import ROOT, read_table
 
 import recbole_conf
 from recbole_conf import UserError
+from recbole_conf.evaluator.evaluation import Evaluation
 from recbole_conf.store import folder
 
 FILES = ["config.yaml", "result.json", "split/test.tsv", "split/train.tsv", "split/valid.tsv", "topk.tsv"]
@@ -49,7 +51,7 @@ def test_the_seed_matters(run):
 
 
 def test_training_stops_early_and_keeps_the_best_weights(run):
-    done = run(epochs=200, stopping_step=3, learning_rate=0.1)
+    done = run(epochs=200, stopping_step=3, min_epochs=0, learning_rate=0.1)
     training = done.result["training"]
     assert training["epochs"] == training["best_epoch"] + 4 < 200
     assert done.result["valid"]["ndcg@10"] == training["history"][training["best_epoch"] - 1]["valid"]
@@ -146,3 +148,11 @@ def test_a_failed_run_leaves_the_users_own_folder(run):
     with pytest.raises(UserError, match="loss became"):
         run(learning_rate=1e30, learner="sgd", train_batch_size=100, output_dir=".")
     assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize(("min_epochs", "epochs"), [(0, 3), (7, 7)])
+def test_no_early_stop_comes_before_min_epochs(run, min_epochs, epochs):
+    scores = (1 / n for n in range(1, 21))
+    with mock.patch.object(Evaluation, "valid_score", lambda _: next(scores)):
+        training = run(epochs=20, stopping_step=1, min_epochs=min_epochs).result["training"]
+    assert (len(training["history"]), training["best_epoch"]) == (epochs, 1)

@@ -170,6 +170,7 @@ GROUPS: dict[str, dict[str, tuple[Rule, str]]] = {
             "how negative items are drawn",
         ),
         "eval_step": (integer(0), "epochs between validations; 0 for no early stopping"),
+        "min_epochs": (integer(0), "the epochs before which training never stops early"),
         "stopping_step": (integer(0), "stop after more than this many validations without a gain"),
         "clip_grad_norm": (optional(record(max_norm=POSITIVE, norm_type=POSITIVE)), "such as {max_norm: 5}"),
         "shuffle": (BOOLEAN, ""),

@@ -175,7 +175,7 @@ class Trainer(StockTrainer):
                 copy.deepcopy(self.model.state_dict()),
                 {k: v.detach().clone() if torch.is_tensor(v) else copy.deepcopy(v) for k, v in others},
             )
-        return stop
+        return stop and epoch >= self.config["min_epochs"]
 
     def _has_bars(self) -> bool:
         return self.config["show_progress"] and (sys.stderr.isatty() or "ipykernel" in sys.modules)
