@@ -67,20 +67,17 @@ def test_the_bet_seldom_wins_on_a_mean_of_zero():
 
 @pytest.mark.parametrize("ratio", [0.5, 1, 2])
 def test_validation_hits_estimate_the_test_precision_and_empty_lists_do_not_count(ratio):
-    generator, gaps = np.random.default_rng(0), []
-    for _ in range(16):  # one estimate has a standard error of about 0.01
-        chance = generator.random((40_000, 1)) * 0.93 ** np.arange(25)
-        held = generator.random(chance.shape) < chance
-        valid = held & (generator.random(chance.shape) < 1 / (1 + ratio))
-        stated = ratio * chance / (1 + ratio - chance)
-        lists = Lists(stated, valid, valid, np.full(len(chance), ratio), 5, True)
-        shown = ~valid & (np.cumsum(~valid, axis=1) <= 5) & (stated >= 0.5)
-        served = shown.any(axis=1)
-        truth = ((shown & held).sum(axis=1)[served] / shown.sum(axis=1)[served]).mean()
-        estimate, served = lists.precision(0.5)
-        gaps.append(estimate.sum() / served.sum() - truth)
-    assert abs(np.mean(gaps)) < 0.01
-    assert choose_threshold(lists, truth + 0.02, 0.1) > 0.5 > choose_threshold(lists, truth - 0.08, 0.1)
+    generator = np.random.default_rng(0)
+    chance = generator.random((320_000, 1)) * 0.93 ** np.arange(25)  # a standard error under 0.005
+    held, to_valid = generator.random(chance.shape) < chance, generator.random(chance.shape) < 1 / (1 + ratio)
+    valid = held & to_valid
+    stated = ratio * chance / (1 + ratio - chance)
+    lists = Lists(stated, valid, valid, np.full(len(chance), ratio), 5, True)
+    shown = ~valid & (np.cumsum(~valid, axis=1) <= 5) & (stated >= 0.5)
+    truth = ((shown & held).sum(axis=1)[shown.any(axis=1)] / shown.sum(axis=1)[shown.any(axis=1)]).mean()
+    estimate, served = lists.precision(0.5)
+    assert estimate.sum() / served.sum() == pytest.approx(truth, abs=0.01)
+    assert choose_threshold(lists, truth + 0.02, 0.1) > 0.5 > choose_threshold(lists, truth - 0.03, 0.1)
 
 
 def test_the_promise_is_kept_over_twenty_seeds(run):
