@@ -142,6 +142,7 @@ def test_a_failed_run_and_a_killed_worker_cost_only_themselves(suite):
         ({"search": {"embedding_size": {"low": 8.0, "high": 64}}}, "embedding_size must be"),
         ({"search": {"valid_metric": ["ndcg@10", "ece@10"]}}, "cannot be searched"),
         ({"models": [{"name": "MF", "settings": {"confidence_delta": 0.2}}]}, "same rows and metrics"),
+        ({"models": [{"name": "MF", "settings": {"drop_unseen_items": True}}]}, "same rows"),
         ({"show": ["ndcg"]}, "Did you mean 'ndcg@10'"),
         ({"show": ["recall@20"]}, "with topk [10]"),
     ],

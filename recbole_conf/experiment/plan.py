@@ -22,7 +22,7 @@ from recbole_conf.store.folder import digest, safe_name
 
 # What decides the rows, the candidates or the metrics, and so cannot differ between models.
 _SHARED = {*schema.GROUPS["Data"], "seed", "protocol", "eval_args", "threshold", "topk", "model", "dataset"}
-_SHARED |= {"confidence_delta", "interval_level"}
+_SHARED |= {"drop_unseen_items", "confidence_delta", "interval_level"}
 
 
 @dataclass(frozen=True)
