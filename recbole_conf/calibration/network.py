@@ -56,7 +56,7 @@ class Network(nn.Module):
         # The features are strongly correlated, and the fit converges far sooner without that.
         variances, axes = torch.linalg.eigh(inputs.T @ inputs / len(inputs))
         self.whitening = axes * (variances + 0.01).rsqrt() @ axes.T
-        inputs = (self.whitening.T @ inputs.T).T
+        inputs = (self.whitening.T @ inputs.T).T  # stored with the rows last, for `forward`
         optimiser = torch.optim.LBFGS(
             self.parameters(), max_iter=steps, history_size=20, line_search_fn="strong_wolfe"
         )

@@ -27,7 +27,7 @@ RATING = (*RATING_ACCURACY, *(prefix + name for name in RATING_CONFIDENCE for pr
 GRADED = "graded_ndcg"
 _AT_K = (*RANKING, GRADED, *EXPOSURE, *(prefix + name for name in LIST_CONFIDENCE for prefix in PREFIXES))
 LISTS = (*RANKING, GRADED, *EXPOSURE, "gauc", *CONFIDENCE)
-ALL = (*LISTS, *RATING)
+_ALL = (*LISTS, *RATING)
 _SMALLER = (
     "ece",
     *CORRELATION,
@@ -68,10 +68,10 @@ def check_metrics(values: dict[str, Any], predicts_ratings: bool) -> None:
     key = values["valid_metric"].lower()
     name, at, k = key.partition("@")
     for metric in (*values["metrics"], name):
-        if metric.lower() not in ALL:
+        if metric.lower() not in _ALL:
             hint = " Give list lengths in topk." if "@" in metric else ""
             raise UserError(
-                f"There is no metric '{metric}'.{suggest(metric, ALL)}{hint} docs/metrics.md lists them all."
+                f"There is no metric '{metric}'.{suggest(metric, _ALL)}{hint} docs/metrics.md lists them all."
             )
         if metric.lower() not in LISTS and not predicts_ratings:
             raise UserError(f"{metric} needs a rating model such as MF, and {values['model']} only ranks.")
