@@ -13,6 +13,7 @@ lint: .venv/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 .venv/.ready: pyproject.toml requirements-tested.txt
 	$(PYTHON) -m venv .venv

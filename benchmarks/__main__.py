@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import kernels, scale, speed
-from recbole_conf import compat
+from recbole_conf.backend import patches
 
 SECTIONS = {
     "fit": speed.fit,
@@ -34,7 +34,7 @@ if __name__ == "__main__":
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(unknown)}")
     bench = speed.Bench(options.data_path.absolute(), options.repeats)
-    with tempfile.TemporaryDirectory() as scratch, compat.quiet():
+    with tempfile.TemporaryDirectory() as scratch, patches.quiet():
         os.chdir(scratch)  # stock RecBole writes where it runs
         for name in options.sections or SECTIONS:
             SECTIONS[name](bench)

@@ -1,6 +1,7 @@
 """Time and memory on made-up, long-tailed data."""
 
 import resource
+import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
@@ -11,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.speed import Bench, Ours, timed
-from recbole_conf import compat
-from recbole_conf.serving.recommend import recommendations
+from recbole_conf.backend import patches
+from recbole_conf.evaluation.calibrate import calibrate_lists, calibrate_ratings
 
 SIZES = [(1_000_000, 10_000, 11_000), (10_000_000, 100_000, 35_000), (20_000_000, 200_000, 50_000)]
 
@@ -37,14 +38,18 @@ def _write(path: Path, size: tuple[int, int, int]) -> None:
     made_up(*size).to_parquet(path)
 
 
-@compat.quiet()
+@patches.quiet()
 def _measure(model: str, path: Path) -> dict[str, float]:
     """Three epochs, the calibrators, and lists for 1,000 users."""
     ours = Ours(model=model, dataset=path, epochs=3, eval_step=0)
     found = {"epoch": min(timed(lambda n=n: ours.trainer._train_epoch(ours.batches, n)) for n in range(3))}  # type: ignore[misc]
-    found["calibrate"] = timed(ours.evaluation.calibrate)
-    users = ours.split.user_ids[1:1001]
-    found["recommend"] = timed(lambda: list(recommendations(ours.evaluation, users, 10, None, None, 0.1)))
+    start, fold = time.perf_counter(), ours.plan.calibration
+    recommender = calibrate_lists(ours.recommender(), fold)
+    if recommender.ratings:
+        calibrate_ratings(recommender.ratings, fold)
+    found["calibrate"] = time.perf_counter() - start
+    queries = fold.history.queries(np.arange(1, 1001))
+    found["recommend"] = timed(lambda: recommender.recommend(queries, 10, fold.history.pairs))
     return found | {"GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -14,43 +15,41 @@ from scipy import sparse
 
 import recbole_conf
 from benchmarks import stock
-from recbole_conf.compat.config import Config
-from recbole_conf.config.resolve import resolve
-from recbole_conf.data.batches import training_batches
-from recbole_conf.data.split import Part
-from recbole_conf.evaluator.evaluation import Evaluation
-from recbole_conf.evaluator.lists import rank
-from recbole_conf.evaluator.metrics import ranking_metrics
-from recbole_conf.evaluator.names import RANKING
-from recbole_conf.model.build import build_model
-from recbole_conf.pipeline import deterministic, load_split
-from recbole_conf.trainer.choice import trainer_for
+from recbole_conf.assembly import build_recommender
+from recbole_conf.backend.loading import load_split, plan_of
+from recbole_conf.configure import resolve
+from recbole_conf.core.events import Events
+from recbole_conf.evaluation.evaluate import evaluate
+from recbole_conf.evaluation.list_metrics import list_metrics
+from recbole_conf.evaluation.ranking import rank
+from recbole_conf.evaluation.rating_metrics import as_pairs
+from recbole_conf.metrics.catalogue import Subject
+from recbole_conf.pipeline.training import Training, deterministic
+from recbole_conf.recommender.calibrated import CalibratedRecommender
 
 DATASET = "ml-1m"
 
 
-class Ours:
+class Ours(Training):
     """A model that is ready to train."""
 
     def __init__(self, **values: Any) -> None:
-        settings = resolve([], {"use_gpu": False, "show_progress": False} | values)
-        self.config = config = Config(settings)
-        self.split = split = load_split(config, settings.frame)
-        self.model = model = build_model(settings, config, split)
-        self.evaluation, self.trainer = (
-            Evaluation(config, split, model),
-            trainer_for(config, model)(config, model),
-        )
-        self.batches = training_batches(config, split, model)
+        setup = resolve([], {"use_gpu": False, "show_progress": False} | values)
+        dataset, self.split = load_split(setup.settings, setup.config(), setup.frame)
+        self.plan = plan_of(self.split, setup.settings)
+        super().__init__(setup, dataset, self.plan.stopping)
+
+    def recommender(self) -> CalibratedRecommender:
+        return build_recommender(self.setup, self.model, self.dataset, self.split.train, self.plan.test.event)
 
     def epoch(self) -> None:
         with deterministic(True):
             self.trainer._train_epoch(self.batches, 0)
 
-    def fit(self) -> "Trace":
+    def trace(self) -> "Trace":
         trace = Trace()
         with deterministic(True):
-            self.trainer.fit(self.batches, lambda: trace.note(self.evaluation.valid_score()))
+            self.trainer.fit(self.batches, lambda: trace.note(self.valid_score()))
         return trace
 
 
@@ -106,7 +105,7 @@ def show(work: str, peer: str, ours: Sequence[float], theirs: Sequence[float]) -
     )
 
 
-def matrix(part: Part, rated: bool = False) -> sparse.csr_matrix:
+def matrix(part: Events, rated: bool = False) -> sparse.csr_matrix:
     values = part.ratings if rated else np.ones(len(part), np.float32)
     return sparse.csr_matrix((values, (part.users.astype(np.int32), part.items.astype(np.int32))), part.shape)
 
@@ -119,9 +118,9 @@ def implicit_bpr(**options: Any) -> Any:
 
 def fit(bench: Bench) -> None:
     """Every time includes validation after each epoch."""
-    bench.ours("UAMF", epochs=2).fit()
+    bench.ours("UAMF", epochs=2).trace()
     rounds = [
-        (bench.ours("UAMF").fit(), _stock_fit(bench), _implicit_fit(bench)) for _ in range(bench.repeats)
+        (bench.ours("UAMF").trace(), _stock_fit(bench), _implicit_fit(bench)) for _ in range(bench.repeats)
     ]
     (ours, theirs, implicit), target = zip(*rounds, strict=True), rounds[0][1].best
     print(
@@ -149,7 +148,7 @@ def _implicit_fit(bench: Bench) -> Trace:
     def validate(*_: Any) -> None:
         backbone.user_embedding.data = torch.from_numpy(peer.user_factors)
         backbone.item_embedding.data = torch.from_numpy(peer.item_factors)
-        trace.note(ours.evaluation.valid_score())
+        trace.note(ours.valid_score())
         if max(score for _, score in trace.points[-11:]) < trace.best:
             raise StopIteration
 
@@ -173,16 +172,19 @@ def epoch(bench: Bench) -> None:
 
 def top(bench: Bench) -> None:
     ours, peer = bench.ours("UAMF", epochs=5), implicit_bpr(iterations=5)
-    task, rows = ours.evaluation.test, matrix(ours.split.train)
-    ours.fit()
+    fold, rows = ours.plan.test, matrix(ours.split.train)
+    ours.trace()
     peer.fit(rows, show_progress=False)
-    hidden = (rows + matrix(ours.split.valid))[task.users]
+    names = [name.lower() for name in ours.setup.settings.evaluation.metrics]
+    hidden = (rows + matrix(ours.split.valid))[fold.users]
     trainer, (_, _, test), _, _ = bench.stock("BPR")
     bench.race(
         "Top 10 and six metrics",
-        lambda: ranking_metrics(rank(ours.evaluation.scorer(), task, 10, None), task, ours.config, RANKING),
+        lambda: list_metrics(
+            rank(ours.recommender(), fold, 10, Subject.LISTS), fold, names, ours.setup.settings
+        ),
         {
-            "implicit (lists alone)": lambda: peer.recommend(task.users, hidden, N=10),
+            "implicit (lists alone)": lambda: peer.recommend(fold.users, hidden, N=10),
             "stock": lambda: trainer.evaluate(test, load_best_model=False),
         },
     )
@@ -190,9 +192,12 @@ def top(bench: Bench) -> None:
 
 def load(bench: Bench) -> None:
     ours = bench.ours("UAMF")
-    rounds = [(timed(lambda: load_split(ours.config)), bench.stock("BPR")) for _ in range(bench.repeats)]
+    rounds = [
+        (timed(lambda: load_split(ours.setup.settings, ours.setup.config())), bench.stock("BPR"))
+        for _ in range(bench.repeats)
+    ]
     theirs = rounds[0][1][1][2].dataset.inter_feat
-    test = Part(theirs["user_id"].numpy(), theirs["item_id"].numpy(), None, None, ours.split.test.shape)
+    test = Events(theirs["user_id"].numpy(), theirs["item_id"].numpy(), None, None, ours.split.test.shape)
     if not np.array_equal(test.pairs.keys, ours.split.test.pairs.keys):
         raise SystemExit("The splits differ.")
     show(
@@ -221,10 +226,10 @@ def gibbs(bench: Bench) -> None:
 
     def by_us(sweeps: int = 200) -> float:
         ours = bench.ours("CBPMF", embedding_size=20, epochs=sweeps, eval_step=0)
-        predictor: Any = ours.evaluation.ratings
         start = time.perf_counter()
-        ours.fit()
-        errors["ours"] = predictor.forecasts(split.test.users, split.test.items)["raw_"].mean.numpy() - truth
+        ours.trace()
+        predictor: Any = ours.recommender().ratings
+        errors["ours"] = predictor.predict(*as_pairs(split.train, split.test)).raw.mean - truth
         return time.perf_counter() - start
 
     def by_smurff() -> None:
@@ -237,7 +242,7 @@ def gibbs(bench: Bench) -> None:
         session.addTrainAndTest(train, test, smurff.AdaptiveNoise())
         errors["SMURFF"] = np.array([np.clip(p.pred_avg, 1 - mean, 5 - mean) - p.val for p in session.run()])
 
-    def one_hot(part: Part) -> sparse.csr_matrix:
+    def one_hot(part: Events) -> sparse.csr_matrix:
         columns = np.c_[part.users, part.items + part.shape[0]].ravel()
         return sparse.csr_matrix(
             (np.ones(len(columns)), columns, np.arange(len(part) + 1) * 2), (len(part), sum(part.shape))
@@ -271,6 +276,7 @@ def after(bench: Bench) -> None:
         print(
             f"{model}, calibration and report: {median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
         )
-        run = runs[0]
-        peers = {"its test evaluation": lambda run=run: run.evaluation.outcome("test")}
-        bench.race(f"{model}, recommend for all", run.recommend, peers)  # type: ignore[arg-type]
+        fitted = runs[0].fitted
+        test = plan_of(fitted.split, fitted.settings).test
+        evaluation = partial(evaluate, fitted.recommender, test, fitted.settings)
+        bench.race(f"{model}, recommend for all", runs[0].recommend, {"its test evaluation": evaluation})

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from recbole_conf import compat
+from recbole_conf.backend import patches
 
 
 def prepare(model: str, dataset: str, data_path: Path, **settings: Any) -> tuple[Any, list[Any], Any, float]:
     """The trainer, the three loaders, the settings, and the seconds taken to load and split."""
-    compat.patch_libraries()
+    patches.patch_libraries()
     from recbole.config import Config
     from recbole.data import create_dataset, data_preparation
     from recbole.utils import get_model, get_trainer, init_seed

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from recbole_conf.experiment.tables import mean_and_spread
-from recbole_conf.report.markup import Table, markdown
+from recbole_conf.report.markup import TextTable, markdown
 
 FOLDER, PAGE = Path(__file__).parent / "results", Path(__file__).parents[1] / "docs/results.md"
 # <!-- NAME DATASET REPEATS METRIC... -->, where REPEATS is `all`, `first` or `rest`.
@@ -33,7 +33,7 @@ def table(name: str, dataset: str, repeats: str, metrics: list[str]) -> str:
             f" ({theirs[model, metric]:.3f})" if (model, metric) in theirs else "" for metric in metrics
         ]
         rows.append([model, *map(str.__add__, cells, beside)])
-    return markdown(Table(dataset, ["Model", *metrics], rows))
+    return markdown(TextTable(dataset, ["Model", *metrics], rows))
 
 
 def filled(page: str) -> str:

@@ -7,14 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recbole_conf.errors import UserError
+from recbole_conf.core.errors import UserError
+from recbole_conf.core.version import __version__
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from recbole_conf.store.run import Run
+    from recbole_conf.finished_run import Run
 
-__version__ = "0.1.0"
 __all__ = ["UserError", "__version__", "load", "run"]
 
 
@@ -36,8 +36,8 @@ def run(
         UserError: The settings or the data are wrong; the message says how to mend them.
     """
     # Imported here so that `import recbole_conf` and `--help` do not load torch.
-    from recbole_conf.config.resolve import resolve
-    from recbole_conf.pipeline import execute
+    from recbole_conf.configure import resolve
+    from recbole_conf.pipeline.execute import execute
 
     named = {key: value for key, value in (("model", model), ("dataset", dataset)) if value is not None}
     return execute(resolve(config_file_list or (), config_dict or {}, named))

@@ -6,9 +6,9 @@ import torch
 from support import made_up_rows, write_atomic
 
 import recbole_conf
-from recbole_conf import compat
+from recbole_conf.backend import patches
 
-compat.patch_libraries()
+patches.patch_libraries()
 torch.set_num_threads(1)  # the tensors here are too small to gain from more
 
 

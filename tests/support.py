@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 import recbole.config
 
-from recbole_conf.compat.config import Config
-from recbole_conf.config.resolve import resolve
-from recbole_conf.pipeline import load_split
+from recbole_conf.backend.loading import load_split
+from recbole_conf.configure import resolve
 
 ROOT = Path(__file__).parents[1]
 
@@ -60,12 +59,32 @@ def pairs(frame):
     return list(zip(frame.user_id, frame.item_id, strict=True))
 
 
+def setup_of(dataset, model="UAMF", **settings):
+    return resolve([], {"model": model, "dataset": dataset} | settings)
+
+
 def configure(dataset, model="UAMF", **settings):
-    return Config(resolve([], {"model": model, "dataset": dataset} | settings))
+    return setup_of(dataset, model, **settings).config()
+
+
+def loaded(dataset, **settings):
+    """The dataset of the training rows, and the split."""
+    setup = setup_of(dataset, **settings)
+    return load_split(setup.settings, setup.config(), setup.frame)
+
+
+def dataset_of(dataset, **settings):
+    return loaded(dataset, **settings)[0]
 
 
 def split_of(dataset, **settings):
-    return load_split(configure(dataset, **settings))
+    return loaded(dataset, **settings)[1]
+
+
+def parts(dataset, **settings):
+    """The training, validation and test rows, with their original ids."""
+    rows, split = loaded(dataset, **settings)
+    return [rows.vocabularies.frame(part) for part in split.parts.values()]
 
 
 def stock_config(model, path, **settings):

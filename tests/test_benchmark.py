@@ -13,14 +13,14 @@ import psutil
 import pytest
 import yaml
 from scipy import stats
-from support import ROOT, pairs, split_of
+from support import ROOT, pairs, parts
 
 from recbole_conf.cli import main
-from recbole_conf.config.files import names_in
 from recbole_conf.experiment import statistics
-from recbole_conf.experiment.plan import plan
+from recbole_conf.experiment.jobs import jobs_of
 from recbole_conf.experiment.suite import read_suite
 from recbole_conf.experiment.worker import run_job
+from recbole_conf.settings.files import names_in
 
 ODD = r"<b>50%_&$x$|\end"
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "no_proxy": "*"}
@@ -73,7 +73,9 @@ def test_outputs_and_running_again(suite, data, run, capsys):
     assert r"50\%\_\&\$x\$\textbar{}\textbackslash{}end" in Path("out/tables.tex").read_text()
 
     def finished(**changes):
-        return sum(job.folder.exists() for job in plan(read_suite(suite(**changes)), Path("out").absolute()))
+        return sum(
+            job.folder.exists() for job in jobs_of(read_suite(suite(**changes)), Path("out").absolute())
+        )
 
     assert main(["benchmark", suite(), "--output_dir=out"]) == 0
     assert "12 are already finished" in capsys.readouterr().err
@@ -157,7 +159,7 @@ def test_tuning_keeps_the_best_validation_score_of_an_equal_budget(suite):
         models=["BPRMF", "MF"], repeats=1, trials=4, search={"learning_rate": {"low": 0.001, "high": 0.3}}
     )
     for job, metric, best in zip(
-        plan(read_suite(name), Path("out")), ("ndcg@10", "rmse"), (max, min), strict=True
+        jobs_of(read_suite(name), Path("out")), ("ndcg@10", "rmse"), (max, min), strict=True
     ):
         summary = run_job(job)
         scores = [trial["score"] for trial in summary["trials"]]
@@ -170,7 +172,7 @@ def test_tuning_keeps_the_best_validation_score_of_an_equal_budget(suite):
 )
 def test_tuning_tries_nothing_twice(suite, space, trials, count):
     name = suite(models=["EASE"], repeats=1, trials=trials, search={"reg_weight": space})
-    (job,) = plan(read_suite(name), Path("out"))
+    (job,) = jobs_of(read_suite(name), Path("out"))
     tried = [trial["settings"]["reg_weight"] for trial in run_job(job)["trials"]]
     assert len(tried) == len(set(tried)) == count
 
@@ -178,7 +180,7 @@ def test_tuning_tries_nothing_twice(suite, space, trials, count):
 def test_the_suites_search_leaves_a_models_own_setting_alone(suite):
     models = ["UAMF", {"name": "UAMF", "label": "small", "settings": {"embedding_size": 16}}]
     name = suite(models=models, repeats=1, search={"embedding_size": [4, 8], "reg_weight": [0.1, 1]})
-    assert [set(job.search) for job in plan(read_suite(name), Path("out"))] == [
+    assert [set(job.search) for job in jobs_of(read_suite(name), Path("out"))] == [
         {"embedding_size", "reg_weight"},
         {"reg_weight"},
     ]
@@ -186,7 +188,7 @@ def test_the_suites_search_leaves_a_models_own_setting_alone(suite):
 
 def test_a_baseline_without_a_metric_has_a_stand_in(suite):
     name = suite(models=["Biases", "MF", "Pop"], baseline="Pop", repeats=1)
-    done = [(job, run_job(job)) for job in plan(read_suite(name), Path("out"))]
+    done = [(job, run_job(job)) for job in jobs_of(read_suite(name), Path("out"))]
     tests = statistics.against_baseline(done, "Pop").query("metric in ('rmse', 'ndcg@10')")
     assert set(zip(tests.metric, tests.model, tests.baseline, strict=True)) == {
         ("ndcg@10", "Biases", "Pop"),
@@ -196,10 +198,10 @@ def test_a_baseline_without_a_metric_has_a_stand_in(suite):
 
 
 def test_folds_test_on_each_row_once(suite, data, rows):
-    jobs = plan(read_suite(suite(models=["Pop"], repeats=None, folds=4)), Path("out"))
-    splits = [split_of(data, eval_args=job.values["eval_args"], seed=job.values["seed"]) for job in jobs]
-    assert sorted(pair for split in splits for pair in pairs(split.frame(split.test))) == sorted(pairs(rows))
-    assert all(len(split.train.pairs | split.valid.pairs | split.test.pairs) == len(rows) for split in splits)
+    jobs = jobs_of(read_suite(suite(models=["Pop"], repeats=None, folds=4)), Path("out"))
+    splits = [parts(data, eval_args=job.values["eval_args"], seed=job.values["seed"]) for job in jobs]
+    assert sorted(pair for *_, test in splits for pair in pairs(test)) == sorted(pairs(rows))
+    assert all(len(set(pairs(pd.concat(split)))) == len(rows) for split in splits)
 
 
 def test_the_statistics_agree_with_scipy_and_a_hand_calculation():
@@ -220,4 +222,4 @@ def test_the_shipped_suites_are_valid(name):
         Path(name).write_text(example)
     suite = read_suite(name)
     del suite.datasets[1:]  # only ml-100k needs no download
-    assert len(plan(suite, Path("out"))) == suite.repeats * len(suite.models)
+    assert len(jobs_of(suite, Path("out"))) == suite.repeats * len(suite.models)

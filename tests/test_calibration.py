@@ -4,30 +4,35 @@ import pytest
 from scipy.special import expit
 from support import made_up_rows, read_table
 
-from recbole_conf.calibration.hit import RATIO, HitCalibrator
+from recbole_conf.calibration.hit_calibrators import CEILING, NetworkCalibrator
+from recbole_conf.splitting.held_out import AmongTestRows, AmongValidationRows
 
 
 @pytest.mark.parametrize("ratio", [0.5, 1, 2])
 def test_a_known_probability_is_recovered_from_validation_labels(ratio):
     generator = np.random.default_rng(0)
     features = {"log_rank": generator.normal(size=60_000), "score": generator.normal(size=60_000)}
-    features |= {"log_activity": np.ones(60_000), RATIO: np.full(60_000, ratio)}
+    users, ratios = np.zeros(60_000, int), np.array([ratio])
+    at_validation, at_test = AmongValidationRows(ratios), AmongTestRows(ratios)
+    features[CEILING] = at_validation.ceiling(users)
     held_out = expit(features["score"] - features["log_rank"] ** 2 + 1)
     valid, test = held_out / (1 + ratio), held_out * ratio / (1 + ratio)
-    fitted = HitCalibrator.fit(features, generator.random(60_000) < valid, np.ones(60_000))
+    fitted = NetworkCalibrator().fit(features, generator.random(60_000) < valid, np.ones(60_000))
     assert fitted.kind == "network"
-    assert np.abs(fitted.valid_probability(features) - valid).mean() < 0.012
-    assert np.abs(fitted.test_probability(features) - test / (1 - valid)).mean() < 0.02
+    chance = fitted.predict(features)
+    assert np.abs(at_validation.probability(chance, users, 1) - valid).mean() < 0.012
+    assert np.abs(at_test.probability(chance, users, 1) - test / (1 - valid)).mean() < 0.02
     among_sampled = test / (test + 0.3 * (1 - held_out))
-    assert np.abs(fitted.test_probability(features, 0.3) - among_sampled).mean() < 0.025
+    assert np.abs(at_test.probability(chance, users, 0.3) - among_sampled).mean() < 0.025
     among_sampled = valid / (valid + 0.3 * (1 - valid))
-    assert np.abs(fitted.valid_probability(features, 0.3) - among_sampled).mean() < 0.02
+    assert np.abs(at_validation.probability(chance, users, 0.3) - among_sampled).mean() < 0.02
 
 
 def test_the_result_stays_a_probability_when_validation_hits_pass_their_bound():
-    features = {"log_rank": np.linspace(0, 3, 500), "log_activity": np.ones(500), RATIO: np.full(500, 2.0)}
-    fitted = HitCalibrator.fit(features, np.arange(500) % 10 > 0, np.ones(500))
-    stated = fitted.test_probability(features | {"log_rank": np.linspace(-50, 50, 500)})
+    features = {"log_rank": np.linspace(0, 3, 500), CEILING: np.full(500, 1 / 3)}
+    fitted = NetworkCalibrator().fit(features, np.arange(500) % 10 > 0, np.ones(500))
+    chance = fitted.predict(features | {"log_rank": np.linspace(-50, 50, 500)})
+    stated = AmongTestRows(np.array([2.0])).probability(chance, np.zeros(500, int), 1)
     assert (stated > 0.9).all() and (stated <= 1).all()
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 from sklearn.calibration import calibration_curve
-from support import configure, read_table, split_of
+from support import configure, loaded, read_table
 
 from recbole_conf import UserError
-from recbole_conf.data.batches import training_batches
 from recbole_conf.model.conf_gnnrec import compress
+from recbole_conf.trainer.batches import sampled_batches
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -25,17 +25,17 @@ def test_the_compression_is_continuous_keeps_order_and_never_raises_a_score(seed
 def test_the_sampled_penalty_agrees_with_the_dense_one(data, backbone):
     config = configure(data, "ConfGNNRec", backbone=backbone, use_gpu=False, train_batch_size=10**6, min_steps=1,
                        train_neg_sample_args={"sample_num": 300})  # fmt: skip
-    split = split_of(data)
+    dataset, split = loaded(data)
     torch.manual_seed(0)
     np.random.seed(0)
-    model = config.model_class(config, split.dataset).eval()
+    model = config.model_class(config, dataset).eval()
     next(model.parameters()).normal_(0, 8)
     raw = type(model).__bases__[1].full_sort_predict(model, {"user_id": torch.arange(61)}).view(61, -1)[:, 1:]
     confidence = compress(raw, raw.mean(dim=1, keepdim=True), config["tau"]).sigmoid()
     lacking = torch.ones_like(raw, dtype=torch.bool)
     lacking[split.train.users, split.train.items - 1] = lacking[0] = False
     dense = (confidence * confidence.exp().log1p())[lacking].mean()
-    (batch,) = training_batches(config, split, model)
+    (batch,) = sampled_batches(config, dataset, model)
     assert model.penalty(batch["user_id"], batch["neg_item_id"]).item() == pytest.approx(
         dense.item(), rel=0.004
     )
@@ -70,5 +70,5 @@ def test_the_papers_protocol_and_its_diagram(run):
 
 
 def test_a_backbone_that_cannot_be_wrapped(run):
-    with pytest.raises(UserError, match="Its backbones are LightGCN"):
+    with pytest.raises(UserError, match=r"Its backbones are .*LightGCN"):
         run("ConfGNNRec", backbone="EASE")

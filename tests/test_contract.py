@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import configure, made_up_rows, read_table, split_of, write_atomic, write_graph
+from support import made_up_rows, read_table, write_atomic, write_graph
 
 import recbole_conf
-from recbole_conf import registry
-from recbole_conf.model.scorer import Scorer
+from recbole_conf.registry.models import MODELS as TABLE
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # stock models warn on current torch
 
@@ -28,7 +27,7 @@ SMALL |= {"RippleNet": {"n_memory": 4, "embedding_size": 8}, "KTUP": {"embedding
 SMALL |= {"AsymKNN": {"k": 10}, "ConvNCF": {"cnn_channels": [1, 4, 4, 4, 4]}}
 MODELS = [
     pytest.param(name, marks=pytest.mark.skipif(bool(entry.missing_package), reason="needs another package"))
-    for name, entry in registry.entries().items()
+    for name, entry in TABLE.items()
 ] + [f"ConfGNNRec+{backbone}" for backbone in ("KGAT", "MVIN", "KGCL", "NGCF", "UAGAT")]
 
 
@@ -97,22 +96,26 @@ def test_the_test_rows_change_no_score_and_no_confidence(fitted, datasets):
     assert changed.result["valid"] == first.result["valid"]
 
 
-def test_a_score_depends_on_its_pair_alone(fitted, datasets):
+def test_a_score_depends_on_its_pair_alone(fitted):
     name, _, done = fitted
     if name in RANDOM_BY_DESIGN:
         pytest.skip(f"{name} {RANDOM_BY_DESIGN[name]}")
-    settings = settings_for(name)
-    scorer = Scorer(done.model, split_of(datasets[0], **settings), configure(datasets[0], **settings))
-    users = np.arange(1, 31)
-    together, order = scorer.rows(users), np.random.default_rng(0).permutation(len(users))
-    close = {"rtol": 1e-4, "atol": 1e-5 * together[:, 1:].abs().max().item()}
-    torch.testing.assert_close(scorer.rows(users[order]), together[order], **close)
-    torch.testing.assert_close(torch.cat([scorer.rows(users[[n]]) for n in range(5)]), together[:5], **close)
 
-    if settings["model"] in registry.OURS:
-        items = np.random.default_rng(1).integers(1, scorer.n_items, len(users))
+    def scores(users):
+        return done.fitted.recommender.scorer.score(done.fitted.split.train.queries(users)).values
+
+    users = np.arange(1, 31)
+    together, order = scores(users), np.random.default_rng(0).permutation(len(users))
+    close = {"rtol": 1e-4, "atol": 1e-5 * together[:, 1:].abs().max().item()}
+    torch.testing.assert_close(scores(users[order]), together[order], **close)
+    torch.testing.assert_close(torch.cat([scores(users[[n]]) for n in range(5)]), together[:5], **close)
+
+    if TABLE[done.result["model"]].origin == "ours":
+        items = np.random.default_rng(1).integers(1, done.model.n_items, len(users))
         with torch.no_grad():
-            alone = done.model.predict({"user_id": scorer.tensor(users), "item_id": scorer.tensor(items)})
+            alone = done.model.predict(
+                {"user_id": together.new_tensor(users).long(), "item_id": together.new_tensor(items).long()}
+            )
         torch.testing.assert_close(alone, together[users - 1, items], **close)
 
 
@@ -121,6 +124,6 @@ def test_a_reloaded_run_repeats_its_scores_and_confidences(fitted):
     again = recbole_conf.load(done.path)
     assert len(again.recommend(["u1"], 3)) == 3
     if name not in RANDOM_BY_DESIGN:
-        saved = read_table(done, "predictions" if done.evaluation.ratings else "topk")
+        saved = read_table(done, "predictions" if done.fitted.recommender.ratings else "topk")
         found = again.predict(saved[["user_id", "item_id"]]).drop(columns="known")
         pd.testing.assert_frame_equal(found, saved[list(found)], check_dtype=False, rtol=0, atol=1e-5)

@@ -1,15 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import pairs, read_table, split_of, write_atomic
+from support import dataset_of, pairs, parts, read_table, split_of, write_atomic
 
 from recbole_conf import UserError
-
-
-def parts(path, **settings):
-    split = split_of(path, **settings)
-    return [split.frame(part) for part in (split.train, split.valid, split.test)]
-
 
 UNTIDY = {
     "bom and crlf": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
@@ -127,7 +121,7 @@ def test_side_features_load_with_their_gaps_filled(data):
     data.with_suffix(".item").write_text(
         "item_id:token\tgenre:token_seq\tprice:float\ni1\ta b\t2\ni2\t\t\ni3\tb\t4\n"
     )
-    dataset = split_of(data, load_col={"item": "*"}, filter_inter_by_user_or_item=False).dataset
+    dataset = dataset_of(data, load_col={"item": "*"}, filter_inter_by_user_or_item=False)
     features = dataset.item_feat[dataset.token2id("item_id", ["i1", "i2", "i4"])]
     assert features["price"].tolist() == [2, 3, 3]
     assert dataset.id2token("genre", features["genre"][0].numpy()).tolist() == ["a", "b"]

@@ -4,8 +4,8 @@ import torch
 from scipy import special, stats
 
 from recbole_conf.distributions import Gaussian, Masses, RatingScale
-from recbole_conf.distributions.beta import betainc
 from recbole_conf.distributions.gaussian import log_normal_mass
+from recbole_conf.distributions.incomplete_beta import betainc
 
 STARS = RatingScale.of(np.arange(1.0, 6))
 JESTER = RatingScale.of(np.linspace(-10, 10, 99))

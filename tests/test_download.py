@@ -8,7 +8,7 @@ import pytest
 from support import split_of
 
 from recbole_conf import UserError
-from recbole_conf.data import locate
+from recbole_conf.backend import locate
 
 
 def zipped(members):

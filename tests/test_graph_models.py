@@ -6,18 +6,18 @@ import pytest
 import torch
 from recbole.model.general_recommender import LightGCN as StockLightGCN
 from scipy import stats
-from support import ROOT, configure, made_up_rows, read_table, split_of
+from support import ROOT, configure, dataset_of, loaded, made_up_rows, read_table
 
-from recbole_conf.data.batches import training_batches
 from recbole_conf.model.gat import AttentionLayer
 from recbole_conf.model.graph import Graph
 from recbole_conf.model.sparse import Sparse
+from recbole_conf.trainer.batches import sampled_batches
 
 
 def build(data, name, **settings):
-    config, split = configure(data, name, use_gpu=False, **settings), split_of(data)
+    config, dataset = configure(data, name, use_gpu=False, **settings), dataset_of(data)
     torch.manual_seed(0)
-    return config.model_class(config, split.dataset), config, split
+    return config.model_class(config, dataset), config, dataset
 
 
 def dense_adjacency(split):
@@ -36,8 +36,8 @@ def test_the_sparse_gradients_agree_with_finite_differences():
 
 
 def test_attention_agrees_with_a_dense_calculation_and_hides_both_edges_of_a_pair(data):
-    split = split_of(data)
-    graph, layer = Graph(split.dataset, self_loops=True), AttentionLayer(8, 2).double()
+    dataset, split = loaded(data)
+    graph, layer = Graph(dataset, self_loops=True), AttentionLayer(8, 2).double()
     edges = dense_adjacency(split).fill_diagonal_(True)
     users, items = torch.from_numpy(split.train.users[:40]), torch.from_numpy(split.train.items[:40])
     edges[users, items + graph.sizes[0]] = edges[items + graph.sizes[0], users] = False
@@ -52,9 +52,9 @@ def test_attention_agrees_with_a_dense_calculation_and_hides_both_edges_of_a_pai
 
 
 def test_fast_lightgcn_has_the_stock_loss_and_gradients(data):
-    ours, config, split = build(data, "LightGCN", n_layers=3)
+    ours, config, dataset = build(data, "LightGCN", n_layers=3)
     torch.manual_seed(0)
-    stock, batch = StockLightGCN(config, split.dataset), next(iter(training_batches(config, split, ours)))
+    stock, batch = StockLightGCN(config, dataset), next(iter(sampled_batches(config, dataset, ours)))
     losses = [model.calculate_loss(batch).sum() for model in (ours, stock)]
     torch.testing.assert_close(*losses)
     gradients = [

@@ -4,30 +4,30 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
-from support import configure, split_of
+from support import configure, loaded
 
-from recbole_conf.data.pairs import PairSet
-from recbole_conf.kernels import normal
-from recbole_conf.kernels.network import score_all
-from recbole_conf.kernels.pairwise import draw_triples
+from recbole_conf.core.pairs import PairSet
+from recbole_conf.model.gat_kernel import score_all
 from recbole_conf.model.rows import rows
+from recbole_conf.trainer import normal_kernel
 from recbole_conf.trainer.compiled import CompiledTrainer
 from recbole_conf.trainer.conditionals import draw_normal
 from recbole_conf.trainer.gradient import Trainer
+from recbole_conf.trainer.pairwise_kernel import draw_triples
 from recbole_conf.trainer.row_adam import RowAdam
 
 
 @pytest.mark.parametrize("init_std", [0.1, 1.5])  # the larger one reaches far into the tails
 @pytest.mark.parametrize("name", ["UAMF", "BPRMF"])
 def test_the_compiled_steps_are_those_of_autograd(data, name, init_std):
-    config, split = configure(data, name, init_std=init_std, use_gpu=False), split_of(data)
-    compiled, plain = (config.model_class(config, split.dataset) for _ in range(2))
+    config, (dataset, split) = configure(data, name, init_std=init_std, use_gpu=False), loaded(data)
+    compiled, plain = (config.model_class(config, dataset) for _ in range(2))
     plain.load_state_dict(compiled.state_dict())
     seen = split.train.pairs
     triples = draw_triples(seen.starts, seen.counts, seen.items, seen.shape[1], 0)
     fields = ("user_id", "item_id", "neg_item_id")
     batches = [dict(zip(fields, part.T, strict=True)) for part in torch.from_numpy(triples).long().split(50)]
-    assert CompiledTrainer.suits(config, compiled)
+    assert CompiledTrainer.suits(config)
     loss = CompiledTrainer(config, compiled).take_steps(triples, 50) / len(batches)
     assert loss == pytest.approx(Trainer(config, plain)._train_epoch(batches, 0), rel=1e-4)
     torch.testing.assert_close(compiled.state_dict(), plain.state_dict(), atol=2e-4, rtol=1e-3)
@@ -61,7 +61,7 @@ def test_the_compiled_normal_draws_are_those_of_torch(size):
     torch.manual_seed(size)
     roots, (linear, noise) = torch.randn(150, size, 2 * size), torch.randn(2, 150, size)
     packed = (roots @ roots.mT + torch.eye(size))[(slice(None), *torch.tril_indices(size, size))]
-    found = normal.draw(packed.numpy(), linear.numpy(), noise.numpy())
+    found = normal_kernel.draw(packed.numpy(), linear.numpy(), noise.numpy())
     np.testing.assert_allclose(found, draw_normal(packed, linear, noise), atol=1e-5)
 
 

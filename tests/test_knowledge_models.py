@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import logsumexp, softmax
-from support import configure, made_up_rows, read_table, split_of, write_graph
+from support import configure, dataset_of, made_up_rows, read_table, write_graph
 
 from recbole_conf import UserError
-from recbole_conf.data.triples import TripleBatches
 from recbole_conf.model.kgcl import info_nce, keep_chances
-from recbole_conf.model.knowledge import Neighbours
+from recbole_conf.model.neighbours import Neighbours
+from recbole_conf.trainer.triples import TripleBatches
 
 
 @pytest.fixture
@@ -17,9 +17,9 @@ def graph(data, rows):
 
 
 def build(path, name, **settings):
-    config, split = configure(path, name, use_gpu=False, **settings), split_of(path, model=name)
+    config, dataset = configure(path, name, use_gpu=False, **settings), dataset_of(path, model=name)
     torch.manual_seed(0)
-    return config.model_class(config, split.dataset).requires_grad_(False), config, split
+    return config.model_class(config, dataset).requires_grad_(False), config, dataset
 
 
 def triples_of(dataset):
@@ -41,7 +41,7 @@ def test_unlinked_items_are_dropped_and_a_general_model_can_get_the_same_rows(ru
 
 
 def test_an_entity_with_no_triple_leads_to_itself(graph):
-    neighbours = Neighbours(split_of(graph, model="MVIN").dataset)
+    neighbours = Neighbours(dataset_of(graph, model="MVIN"))
     neighbours.counts[5] = 0
     assert [part.tolist() for part in neighbours.step(np.array([5, 0]))] == [[0, 0], [5, 0]]
 
@@ -62,9 +62,9 @@ def test_kgat_attends_from_a_head_to_its_tails_and_saves_that(graph):
 
 
 def test_mvin_samples_true_triples(graph):
-    model, _, split = build(graph, "MVIN")
-    known, paths = triples_of(split.dataset), model.paths[1:].numpy()
-    assert split.train.pairs.contains(np.repeat(np.arange(1, 61), 64), paths[:, 0].ravel()).all()
+    model, _, dataset = build(graph, "MVIN")
+    known, paths = triples_of(dataset), model.paths[1:].numpy()
+    assert dataset.events().pairs.contains(np.repeat(np.arange(1, 61), 64), paths[:, 0].ravel()).all()
     steps = paths[:, :-1].ravel(), model.path_relations[1:].numpy().ravel(), paths[:, 1:].ravel()
     fans = np.repeat(np.arange(1, model.n_entities), 8), model.neighbour_relations[1:], model.neighbours[1:]
     assert set(zip(*steps, strict=True)) | set(zip(*map(np.ravel, fans), strict=True)) <= known
@@ -99,10 +99,10 @@ def test_mvin_agrees_with_its_outline_written_as_a_recursion(graph, depth):
 
 
 def test_kgcl_item_vectors_and_layers(graph):
-    model, _, split = build(graph, "KGCL")
+    model, _, dataset = build(graph, "KGCL")
     entity, vectors = model.entity_embedding, model.entity_embedding[: model.n_items].clone()
     for item in range(1, model.n_items):
-        links = [(r, t) for h, r, t in triples_of(split.dataset) if h == item]
+        links = [(r, t) for h, r, t in triples_of(dataset) if h == item]
         logits = [model.relation_embedding[r] @ model.attend.weight.T @ torch.cat([entity[t], entity[item]])
                   for r, t in links]  # fmt: skip
         weights = softmax([max(value, 0.2 * value) for value in logits])
@@ -135,8 +135,8 @@ def test_kgcl_contrast_and_transe(graph):
     cosines = first @ second.T / np.outer(*np.linalg.norm([first, second], axis=2)) / 0.2
     expected = np.mean(logsumexp(cosines, axis=1) - cosines.diagonal())
     assert info_nce(torch.tensor(first), torch.tensor(second), 0.2).item() == pytest.approx(expected)
-    model, config, split = build(graph, "KGCL", reg_weight=0)
-    batch = next(iter(TripleBatches(config, split)))
+    model, config, dataset = build(graph, "KGCL", reg_weight=0)
+    batch = next(iter(TripleBatches(config, dataset)))
     target = model.entity_embedding[batch["head_id"]] + model.relation_embedding[batch["relation_id"]]
     true, false = (
         ((target - model.entity_embedding[batch[f]]) ** 2).sum(1) for f in ("tail_id", "neg_tail_id")

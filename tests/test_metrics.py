@@ -6,7 +6,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import brier_score_loss, roc_auc_score
 from support import pairs, read_table
 
-from recbole_conf.evaluator import functions
+from recbole_conf.metrics import formulas
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -15,23 +15,23 @@ def test_the_functions_agree_with_scikit_learn_and_scipy(seed):
     confidence = generator.random(1500)
     outcome = (generator.random(1500) < confidence**2).astype(float)
     observed, stated = calibration_curve(outcome, confidence, n_bins=15, strategy="quantile")
-    assert functions.ece(confidence, outcome) == pytest.approx(np.abs(observed - stated).mean())
+    assert formulas.ece(confidence, outcome) == pytest.approx(np.abs(observed - stated).mean())
     constant = brier_score_loss(outcome, np.full(1500, outcome.mean()))
     skill = 1 - brier_score_loss(outcome, confidence) / constant
-    assert functions.brier_skill(confidence, outcome) == pytest.approx(skill)
+    assert formulas.brier_skill(confidence, outcome) == pytest.approx(skill)
     tied, other = confidence.round(1), confidence + generator.normal(size=1500)
-    assert functions.conf_auc(tied, outcome) == pytest.approx(roc_auc_score(outcome, tied))
-    assert functions.pearson(tied, other) == pytest.approx(stats.pearsonr(tied, other)[0])
-    assert functions.spearman(tied, other) == pytest.approx(stats.spearmanr(tied, other)[0])
+    assert formulas.conf_auc(tied, outcome) == pytest.approx(roc_auc_score(outcome, tied))
+    assert formulas.pearson(tied, other) == pytest.approx(stats.pearsonr(tied, other)[0])
+    assert formulas.spearman(tied, other) == pytest.approx(stats.spearmanr(tied, other)[0])
 
 
 def test_ece_of_tied_confidences_ignores_the_order_of_the_rows():
-    assert functions.ece(np.full(30, 0.4), np.arange(30) < 15) == pytest.approx(0.1)
+    assert formulas.ece(np.full(30, 0.4), np.arange(30) < 15) == pytest.approx(0.1)
 
 
 def test_an_undefined_metric_is_none():
     varied, constant = np.linspace(0, 1, 4), np.ones(4)
-    for function in (functions.conf_auc, functions.brier_skill, functions.pearson, functions.spearman):
+    for function in (formulas.conf_auc, formulas.brier_skill, formulas.pearson, formulas.spearman):
         assert function(varied, constant) is None
 
 
@@ -61,7 +61,7 @@ def test_the_metrics_follow_from_the_run_folder(run, settings):
             "conf_auc": roc_auc_score(top.hit, top.confidence),
             "raw_conf_auc": roc_auc_score(top.hit, top.raw_confidence),
             "brier_skill": 1 - brier_score_loss(top.hit, top.confidence) / top.hit.var(ddof=0),
-            "ece": functions.ece(top.confidence.to_numpy(), top.hit.to_numpy()),
+            "ece": formulas.ece(top.confidence.to_numpy(), top.hit.to_numpy()),
         }
         assert {name: done.metrics[f"{name}@{k}"] for name in expected} == pytest.approx(expected)
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 from scipy import special, stats
-from support import configure, made_up_rows, read_table, split_of
+from support import configure, dataset_of, made_up_rows, read_table
 
 from recbole_conf import UserError
-from recbole_conf.data.batches import PREFERENCE
 from recbole_conf.model.named import BPRMF, UAMF
+from recbole_conf.model.pairwise import PREFERENCE
 from recbole_conf.trainer.average import WeightAverage
 
 USERS, ITEMS, RIVALS = np.array([1, 2, 2]), np.array([3, 4, 5]), np.array([6, 7, 3])
@@ -18,7 +18,7 @@ BATCH = {field: torch.from_numpy(values) for field, values in BATCH.items()}
 def randomised(model_class, data, **settings):
     torch.manual_seed(0)
     config = configure(data, model_class.__name__, embedding_size=3, **settings)
-    model = model_class(config, split_of(data).dataset)
+    model = model_class(config, dataset_of(data))
     for weights in model.parameters():
         weights.data.normal_()
     return model, {

@@ -9,11 +9,12 @@ import torch
 from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.model.general_recommender import BPR
 from recbole.utils import InputType
-from support import ROOT, read_table
+from support import ROOT, read_table, setup_of
 
 import recbole_conf
 from recbole_conf import UserError
-from recbole_conf.evaluator.evaluation import Evaluation
+from recbole_conf.io import writing
+from recbole_conf.pipeline.training import Training
 from recbole_conf.store import folder
 
 FILES = ["config.yaml", "result.json", "split/test.tsv", "split/train.tsv", "split/valid.tsv", "topk.tsv"]
@@ -31,7 +32,7 @@ def test_the_script_prints_a_table_and_writes_only_its_folder():
     assert [entry.name for entry in Path().iterdir()] == ["saved"]
     assert files(path) == FILES
     result = json.loads((path / "result.json").read_text())
-    assert (result["model"], result["dataset"], result["format_version"]) == ("UAMF", "example", 1)
+    assert (result["model"], result["dataset"], result["format_version"]) == ("UAMF", "example", 2)
     assert set(result["seconds"]) == {"load", "fit", "calibrate", "evaluate", "report"}
     assert len(table.splitlines()) < 25
     for key in ("ndcg@10", "ece@10", "raw_ece@10"):
@@ -64,7 +65,10 @@ def test_nothing_is_written_over(run):
     assert Path("out/topk.tsv").read_bytes() == before
     with pytest.raises(UserError, match="not a run folder"):
         run(output_dir="out/split")
-    with folder.claim({"output_dir": "busy"}, ""), pytest.raises(UserError, match="Another run"):
+    with (
+        folder.claim(setup_of("x", output_dir="busy").settings, ""),
+        pytest.raises(UserError, match="Another run"),
+    ):
         run(output_dir="busy")
 
 
@@ -74,7 +78,7 @@ def test_a_full_disk_leaves_no_result_and_the_folder_can_be_used_again(run, monk
             raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match="No space left"):
-        patch.setattr(folder.os, "fsync", fill_up)
+        patch.setattr(writing.os, "fsync", fill_up)
         run(output_dir="out")
     assert not Path("out/result.json").exists()
     assert files(run(output_dir="out", report=True).path) == FILES
@@ -109,6 +113,12 @@ def test_a_subclass_of_a_stock_model_inherits_its_defaults(run):
         pass
 
     assert run(Mine).metrics == run("BPR").metrics
+
+
+def test_a_users_class_takes_nothing_from_a_model_of_the_same_name(run):
+    expected = run(ItemBias).metrics
+    for name in ("NCL", "EASE", "MultiVAE", "CBPMF"):
+        assert run(type(name, (ItemBias,), {"__module__": "recbole_extras"})).metrics == expected
 
 
 def test_a_nan_loss_stops_the_run(run):
@@ -153,6 +163,6 @@ def test_a_failed_run_leaves_the_users_own_folder(run):
 @pytest.mark.parametrize(("min_epochs", "epochs"), [(0, 3), (7, 7)])
 def test_no_early_stop_comes_before_min_epochs(run, min_epochs, epochs):
     scores = (1 / n for n in range(1, 21))
-    with mock.patch.object(Evaluation, "valid_score", lambda _: next(scores)):
+    with mock.patch.object(Training, "valid_score", lambda _: next(scores)):
         training = run(epochs=20, stopping_step=1, min_epochs=min_epochs).result["training"]
     assert (len(training["history"]), training["best_epoch"]) == (epochs, 1)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from support import configure, pairs, read_table, split_of
+from support import configure, loaded, pairs, read_table, split_of
 
-from recbole_conf.data.batches import PREFERENCE, NegativeBatches, RatedPairBatches
-from recbole_conf.data.candidates import Task
-from recbole_conf.data.pairs import PairSet
+from recbole_conf.core.pairs import PairSet
 from recbole_conf.model.named import UAMF
+from recbole_conf.model.pairwise import PREFERENCE
+from recbole_conf.trainer.batches import NegativeBatches, RatedPairBatches
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -26,19 +26,19 @@ def test_a_pair_set_agrees_with_a_dense_matrix(seed):
 def test_candidates_are_unseen_and_drawn_as_often_as_stated(data, mode):
     split, frequency = split_of(data), 0
     for seed in range(300):
-        task = Task(split, "test", mode, None, seed)
+        fold = split.plan(None, seed, (mode, mode), None).test
         dense = np.zeros(split.test.shape)
-        dense[task.candidates.users, task.candidates.items] = 1
+        dense[fold.candidates.pairs.users, fold.candidates.pairs.items] = 1
         frequency += dense / 300
     known = split.train.pairs | split.valid.pairs
     assert not frequency[known.users, known.items].any()
     np.testing.assert_allclose(frequency[split.test.users, split.test.items], 1)
     users, items = np.nonzero(frequency)
-    users, items = (ids[~task.had.contains(users, items)] for ids in (users, items))
-    assert np.abs(frequency[users, items] - task.inclusion(users, items)).mean() < 0.025
+    users, items = (ids[~fold.had.contains(users, items)] for ids in (users, items))
+    assert np.abs(frequency[users, items] - fold.candidates.inclusion(users, items)).mean() < 0.025
     if mode == "fixed7":
-        np.testing.assert_array_equal((task.candidates.counts - split.test.pairs.counts)[1:], 7)
-    assert task.rivals.all() and not task.had.contains(task.relevant.users, task.rivals).any()
+        np.testing.assert_array_equal((fold.candidates.pairs.counts - split.test.pairs.counts)[1:], 7)
+    assert fold.rivals.all() and not fold.had.contains(fold.relevant.users, fold.rivals).any()
 
 
 def test_all_models_rank_the_same_candidates(run):
@@ -50,10 +50,10 @@ def test_all_models_rank_the_same_candidates(run):
 @pytest.mark.parametrize("distribution", ["uniform", "popularity"])
 def test_training_negatives_follow_their_distribution(data, distribution):
     config = configure(data, train_neg_sample_args={"distribution": distribution, "sample_num": 50})
-    split = split_of(data)
+    dataset, split = loaded(data)
     np.random.seed(0)
     counts = np.zeros(split.train.shape)
-    for batch in NegativeBatches(config, split, UAMF):
+    for batch in NegativeBatches(config, dataset, UAMF):
         np.add.at(counts, (batch["user_id"], batch["neg_item_id"]), 1)
     seen = split.train.pairs
     weights = np.tile(np.maximum(seen.item_counts, 1.0) ** (distribution == "popularity"), (len(counts), 1))
@@ -64,10 +64,10 @@ def test_training_negatives_follow_their_distribution(data, distribution):
 
 
 def test_ranknet_pairs_are_two_rated_items_in_the_order_of_their_ratings(data):
-    split = split_of(data)
+    dataset, split = loaded(data)
     rating = np.full(split.train.shape, np.nan)
     rating[split.train.users, split.train.items] = split.train.ratings
-    (batch,) = RatedPairBatches(configure(data, min_steps=1), split)
+    (batch,) = RatedPairBatches(configure(data, min_steps=1), dataset)
     own, other = (rating[batch["user_id"], batch[field]] for field in ("item_id", "neg_item_id"))
     assert (batch["item_id"] != batch["neg_item_id"]).all()
     np.testing.assert_array_equal(batch[PREFERENCE], (own > other) + 0.5 * (own == other))

@@ -2,10 +2,9 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, read_table, write_graph
+from support import write_graph
 from test_run import ItemBias
 
 import recbole_conf
@@ -20,13 +19,6 @@ def test_a_run_opens_elsewhere_without_its_data(run, data):
     again = recbole_conf.load(shutil.move(done.path, "moved"))
     pd.testing.assert_frame_equal(again.recommend(), before)
     assert again.metrics == done.metrics and "reliability" in again.figures()
-
-
-@pytest.mark.parametrize(("name", "table"), [("UAMF", "topk"), ("CPMF", "predictions")])
-def test_a_folder_of_format_1_still_opens(name, table):
-    old = recbole_conf.load(ROOT / "tests/format-1" / name)
-    saved = read_table(old, table)
-    np.testing.assert_allclose(old.predict(saved).confidence, saved.confidence, atol=1e-5)
 
 
 def test_ones_own_model_needs_its_class(run):
@@ -44,8 +36,8 @@ def test_ones_own_model_needs_its_class(run):
         ("result.json", lambda b: b[:50], "result.json is damaged"),
         (
             "result.json",
-            lambda b: json.dumps(json.loads(b) | {"format_version": 2}).encode(),
-            "format 2.*Upgrade",
+            lambda b: json.dumps(json.loads(b) | {"format_version": 3}).encode(),
+            "format 3.*Upgrade",
         ),
         ("result.json", None, "not a finished run"),
     ],

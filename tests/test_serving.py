@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from support import ROOT, made_up_rows, pairs, read_table
 
+import recbole_conf
 from recbole_conf import UserError
 from recbole_conf.calibration.risk import Lists, choose_threshold, log_e_value
 from recbole_conf.cli import main
@@ -50,13 +51,25 @@ def test_the_commands_print_tables_and_refuse_mistakes(run, capsys):
     assert table.known.tolist() == [True, False]
     for arguments, cause in [
         (["recommend", path, "--k=0"], "at least 1"),
-        (["recommend", path, "--min_confidense=0.5"], "Did you mean 'min_confidence'"),
+        (["recommend", path, "--k=1", "--k=2"], "twice"),
+        (["recommend", path, "--min_confidense=0.5"], "--min_confidence"),
         (["recommend", path, "--min_precision=0.9", "--output=out.tsv"], "cannot be promised"),
         (["recommend", path, f"--output={path}/topk.tsv"], "would overwrite"),
         (["predict", "nowhere", "--pairs=pairs.csv"], "no such folder"),
     ]:
         assert main(arguments) == 2 and cause in capsys.readouterr().err
     assert not Path("out.tsv").exists()
+
+
+@pytest.mark.parametrize("model", ["LightGCN", "PRGAT"])
+def test_a_graph_is_propagated_once_for_all_calls(run, model):
+    done, calls = recbole_conf.load(run(model).path), []
+    getattr(done.model, "backbone", done.model).graph.register_forward_hook(lambda *_: calls.append(1))
+    done.recommend("u1")
+    first = len(calls)
+    done.recommend("u2")
+    done.predict([("u3", "i1"), ("nobody", "i1")])
+    assert len(calls) == first > 0
 
 
 def test_the_bet_seldom_wins_on_a_mean_of_zero():

@@ -4,23 +4,25 @@ import sys
 import pytest
 from support import ROOT, configure
 
-from recbole_conf import UserError, registry
+from recbole_conf import UserError
 from recbole_conf.cli import main
-from recbole_conf.config import schema
-from recbole_conf.config.files import PROPERTIES, read_defaults
-from recbole_conf.config.flags import parse_flags
-from recbole_conf.config.resolve import resolve
+from recbole_conf.configure import resolve
+from recbole_conf.registry import lookup, spec
+from recbole_conf.registry.models import MODELS
+from recbole_conf.settings.files import PROPERTIES, read_defaults
+from recbole_conf.settings.flags import parse_flags
+from recbole_conf.settings.sections import GENERAL_KEYS
 
 
 def from_flags(*arguments):
-    return resolve(*parse_flags(["--model=UAMF", "--dataset=x", *arguments])).values
+    return resolve(*parse_flags(["--model=UAMF", "--dataset=x", *arguments])).settings.flat()
 
 
 def test_flags_win_over_the_dictionary_over_later_files_over_earlier_ones(tmp_path):
     (tmp_path / "a.yaml").write_text("epochs: 1\nseed: 1\ntopk: [1, 10]\nlearning_rate: 1e-4\nmodel: BPR")
     (tmp_path / "b.yaml").write_text("epochs: 2\nseed: 2\ntopk: [2, 10]")
     files = [tmp_path / "a.yaml", tmp_path / "b.yaml"]
-    values = resolve(files, {"epochs": 3, "seed": 3, "dataset": "x"}, {"epochs": "4"}).values
+    values = resolve(files, {"epochs": 3, "seed": 3, "dataset": "x"}, {"epochs": "4"}).settings.flat()
     assert [values[key] for key in ("epochs", "seed", "topk", "learning_rate")] == [4, 3, [2, 10], 1e-4]
 
 
@@ -82,11 +84,11 @@ def test_use_gpu_false_chooses_the_cpu(monkeypatch):
         ("--learner=adm", "'adam'"),
         ("--epochs=0", "at least 1"),
         ("--epochs=True", "whole number"),
-        ("--learning_rate=.nan", "(0, inf)"),
+        ("--learning_rate=.nan", "finite"),
         ("--eval_args.split.RS=[0,1,1]", "training share"),
         ("--eval_args.mode=uni", "uniN"),
         ("--item_inter_num_interval=[9,2]", "interval"),
-        ("--model=NeuMF --dropout_prob=1.5", "[0, 1)"),
+        ("--model=NeuMF --dropout_prob=1.5", "less than 1"),
         ("--model=NAIS --pretrain_path=x.pth", "unpickle"),
         ("--config_files=none.yaml", "none.yaml"),
         ("--epochs", "needs a value"),
@@ -106,28 +108,36 @@ def test_another_models_key_is_ignored_with_a_warning(caplog):
 
 
 def test_a_missing_package_is_named(monkeypatch):
-    monkeypatch.setattr(registry, "find_spec", lambda name: None)
+    monkeypatch.setattr(spec, "find_spec", lambda name: None)
     with pytest.raises(UserError, match="pip install faiss-cpu"):
         configure("x", model="NCL")
 
 
 @pytest.mark.parametrize("name", ["UA-MF", "uamf", "ua_mf"])
 def test_model_names_match_whatever_their_case_and_hyphens(name):
-    assert registry.find(name).name == "UAMF"
+    assert lookup.find(name).name == "UAMF"
 
 
 def test_every_general_setting_has_a_default():
-    assert read_defaults(PROPERTIES, "overall").keys() == schema.RULES.keys()
+    assert read_defaults(PROPERTIES, "overall").keys() == set(GENERAL_KEYS)
 
 
-@pytest.mark.parametrize("name", registry.OURS)
+@pytest.mark.parametrize("name", [name for name, row in MODELS.items() if row.origin == "ours"])
 def test_our_models_declare_each_setting_and_give_it_a_default(name):
-    entry = registry.find(name)
+    entry = lookup.find(name)
     inherited = entry.backbone.defaults() if entry.backbone else {}
-    assert entry.defaults().keys() - {*schema.RULES, *inherited} == entry.load().setting_rules().keys()
+    assert entry.defaults().keys() - {*GENERAL_KEYS, *inherited} == entry.section({}).model_fields.keys()
 
 
-@pytest.mark.parametrize(("arguments", "expected"), [("run --help", "--eval_args"), ("models", "LightGCN")])
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("run --help", "--eval_args"),
+        ("models", "LightGCN"),
+        ("--help", "recommend"),
+        ("predict -h", "--pairs"),
+    ],
+)
 def test_help_does_not_import_torch(arguments, expected):
     code = (
         f"import sys, recbole_conf.cli as c; c.main({arguments.split()}); assert 'torch' not in sys.modules"

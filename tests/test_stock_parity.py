@@ -7,7 +7,7 @@ import pytest
 import torch
 from recbole.data import create_dataset, data_preparation
 from recbole.utils import get_model, get_trainer, init_seed
-from support import read_table, split_of, stock_config
+from support import loaded, read_table, stock_config
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # stock RecBole's, on current pandas and torch
 
@@ -39,11 +39,11 @@ def test_the_split_is_stock_recboles(rows, as_dataset, settings):
     init_seed(config["seed"], True)
     expected = create_dataset(config).build()
     torch.rand(3)  # the global generator has no say in our split
-    split = split_of(path, **settings)
+    dataset, split = loaded(path, **settings)
     for stock, part in zip(expected, (split.train, split.valid, split.test), strict=True):
         assert stock.inter_feat["user_id"].tolist() == part.users.tolist()
         assert stock.inter_feat["item_id"].tolist() == part.items.tolist()
-    assert list(expected[0].field2id_token["item_id"]) == list(split.item_ids)
+    assert list(expected[0].field2id_token["item_id"]) == list(dataset.vocabularies.items.ids)
 
 
 @pytest.mark.parametrize(

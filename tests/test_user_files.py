@@ -5,11 +5,10 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from support import configure, split_of
+from support import parts, split_of
 
 from recbole_conf import UserError
-from recbole_conf.data import text
-from recbole_conf.pipeline import load_split
+from recbole_conf.io import text_file
 
 
 @pytest.fixture
@@ -57,14 +56,14 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", [*WRITERS, "frame"])
 def test_every_form_gives_the_rows_of_the_clean_file(halves, as_dataset, tmp_path, name, monkeypatch):
-    clean = split_of(as_dataset(halves))
-    monkeypatch.setattr(text, "_BLOCK", 5000)
+    clean = parts(as_dataset(halves))
+    monkeypatch.setattr(text_file, "_BLOCK", 5000)
     if name == "frame":
-        found = load_split(configure(halves), halves.set_axis(SHEET, axis=1))
+        found = parts(halves.set_axis(SHEET, axis=1))
     else:
         WRITERS[name](halves, tmp_path / name)
-        found = split_of(tmp_path / name)
-    pd.testing.assert_frame_equal(found.frame(found.test), clean.frame(clean.test))
+        found = parts(tmp_path / name)
+    pd.testing.assert_frame_equal(found[2], clean[2])
 
 
 @pytest.mark.parametrize(
@@ -99,8 +98,8 @@ def test_an_ambiguous_file_names_its_cause_and_the_remedy_works(tmp_path, conten
 
 def test_jesters_matrix(tmp_path):
     (path := tmp_path / "wide.csv").write_text("2,1.5,99,-3,99\n1,99,99,99,4\n")
-    split = split_of(path, layout="jester", eval_args={"split": {"RS": [1, 0, 0]}})
-    assert sorted(split.frame(split.train).to_numpy().tolist()) == [
+    train, *_ = parts(path, layout="jester", eval_args={"split": {"RS": [1, 0, 0]}})
+    assert sorted(train.to_numpy().tolist()) == [
         ["1", "1", 1.5],
         ["1", "3", -3],
         ["2", "4", 4],
@@ -113,7 +112,7 @@ def test_a_file_past_the_limit_or_cut_short_is_refused(tmp_path, rows, monkeypat
     with pytest.raises(UserError, match="Cannot read"):
         split_of(path)
     path.write_bytes(packed)
-    monkeypatch.setattr(text, "MOST_BYTES", len(packed) + 1)
+    monkeypatch.setattr(text_file, "MOST_BYTES", len(packed) + 1)
     with pytest.raises(UserError, match="more than the limit"):
         split_of(path)
 
@@ -129,6 +128,6 @@ def test_awkward_but_clear_rows(tmp_path):
     (path := tmp_path / "mine.csv").write_bytes(
         "".join(f"1,{i},4,{t}\n" for i, t in zip(items, times, strict=True)).encode()
     )
-    split = split_of(path, eval_args={"split": {"RS": [1, 0, 0]}, "order": "TO"})
-    assert split.frame(split.train).item_id.tolist() == items
-    assert np.diff(split.train.times).tolist() == [15 * 3600] * 2
+    train, *_ = parts(path, eval_args={"split": {"RS": [1, 0, 0]}, "order": "TO"})
+    assert train.item_id.tolist() == items
+    assert np.diff(train.timestamp).tolist() == [15 * 3600] * 2

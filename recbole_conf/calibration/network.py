@@ -1,6 +1,8 @@
 """The small network inside a calibrator."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
@@ -30,6 +32,12 @@ class Network(nn.Module):
         for name in ("low", "high", "centre", "spread"):
             self.register_buffer(name, torch.zeros(inputs, dtype=torch.float64))
         self.register_buffer("whitening", torch.eye(inputs))
+
+    @classmethod
+    def from_weights(cls, weights: Mapping[str, Tensor]) -> Network:
+        network = cls(len(weights["inner"]), *weights["outer"].shape)
+        network.load_state_dict(weights)
+        return network
 
     def forward(self, standardised: Tensor) -> Tensor:
         # tanh(x) = 2 sigmoid(2x) - 1. That form, with the rows last, is the fastest on a CPU.

@@ -8,24 +8,24 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from recbole_conf import compat
-from recbole_conf.errors import UserError
+from recbole_conf.backend import patches
+from recbole_conf.core.errors import UserError
 from recbole_conf.experiment import executors, statistics
-from recbole_conf.experiment.plan import Job, plan
+from recbole_conf.experiment.jobs import Job, jobs_of
 from recbole_conf.experiment.suite import Suite
 from recbole_conf.experiment.tables import suite_tables
 from recbole_conf.experiment.worker import Summary
+from recbole_conf.io.writing import write_file, write_table
 from recbole_conf.report import markup
 from recbole_conf.report.comparison import comparison_page
-from recbole_conf.store.folder import write_file, write_table
 
 logger = logging.getLogger(__name__)
 
 _MARKER = ".benchmark"
 
 
-@compat.quiet()
-def benchmark(
+@patches.quiet()
+def run_suite(
     suite: Suite, output: Path, processes: int = 1, scheduler: str | None = None
 ) -> tuple[str, int]:
     """Returns the tables in Markdown, and the number of runs that failed."""
@@ -34,7 +34,7 @@ def benchmark(
         output.is_dir() and ((output / _MARKER).exists() or not any(output.iterdir()))
     ):
         raise UserError(f"{output} exists and is not a benchmark's folder. Choose a new or empty output_dir.")
-    jobs = plan(suite, output)
+    jobs = jobs_of(suite, output)
     write_file(output / _MARKER, b"")
     try:
         with FileLock(output / ".lock", blocking=False):
@@ -80,7 +80,10 @@ def _run_missing(jobs: list[Job], processes: int, scheduler: str | None) -> dict
 
 def _write_outputs(suite: Suite, output: Path, ended: list[tuple[Job, Summary]]) -> tuple[str, int]:
     done = [(job, summary) for job, summary in ended if "error" not in summary]
-    results, tests = statistics.results(done), statistics.against_baseline(done, suite.baseline)
+    results, tests = (
+        statistics.results(done),
+        statistics.against_baseline(done, suite.baseline or suite.models[0].label),
+    )
     runs = [
         {
             "dataset": job.dataset,

@@ -11,8 +11,8 @@ from concurrent.futures.process import BrokenProcessPool
 from importlib.util import find_spec
 from typing import Any
 
-from recbole_conf.errors import UserError
-from recbole_conf.experiment.plan import Job
+from recbole_conf.core.errors import UserError
+from recbole_conf.experiment.jobs import Job
 from recbole_conf.experiment.worker import Summary, run_job
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from recbole_conf.experiment.plan import Job
+from recbole_conf.experiment.jobs import Job
 from recbole_conf.experiment.worker import Summary
 
 Done = Sequence[tuple[Job, Summary]]

@@ -1,79 +1,104 @@
-"""A suite's file, checked."""
+"""A suite's file, checked. `docs/benchmarks.md` says what each field means."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from recbole_conf.config import rules
-from recbole_conf.config.files import PROPERTIES, names_in, read_settings
-from recbole_conf.config.rules import BOOLEAN, TEXT, Rule, integer, list_of, mapping_of, number, record
-from recbole_conf.errors import UserError, suggest
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-_BOUNDS = record(low=number(), high=number(), log=BOOLEAN)
-
-
-def _range(key: str, value: Any) -> Any:
-    if isinstance(value, list):
-        rules.require(value)
-        return value
-    bounds = _BOUNDS(key, value)
-    rules.require({"low", "high"} <= set(bounds) and bounds["low"] < bounds["high"])
-    rules.require(bounds["low"] > 0 or not bounds.get("log"), " A log range must lie above 0.")
-    return bounds | {"low": value["low"], "high": value["high"]}  # whole numbers stay whole
+from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.settings.checking import Section, checked
+from recbole_conf.settings.files import PROPERTIES, names_in, read_settings
+from recbole_conf.settings.types import Count, MappingOf, Number, Several, Text
 
 
-def _mapping(key: str, value: Any) -> dict[str, Any]:
-    rules.require(isinstance(value, dict))
-    return value
+class Bounds(Section):
+    low: Number
+    high: Number
+    log: bool = False
 
 
-def _named(**fields: Rule) -> Rule:
-    full = record(name=TEXT, label=TEXT, settings=_SETTINGS, **fields)
-
-    def convert(key: str, value: Any) -> dict[str, Any]:
-        entry = full(key, value if isinstance(value, dict) else {"name": value})
-        rules.require("name" in entry)
-        return {"label": Path(entry["name"]).name, "settings": {}} | entry
-
-    return Rule("a name, or a mapping with a name and settings", convert, textual=True)
-
-
-_SETTINGS = Rule("a mapping of settings", _mapping)
-_SEARCH = mapping_of(Rule("a list of choices, or {low: a, high: b} with log: True if wanted", _range))
-_SUITE = record(
-    datasets=list_of(_named(repeats=integer(1), models=list_of(TEXT))),
-    models=list_of(_named(search=_SEARCH)),
-    repeats=integer(1),
-    folds=integer(3),
-    time_ordered_first=BOOLEAN,
-    protocol=TEXT,
-    settings=_SETTINGS,
-    search=_SEARCH,
-    trials=integer(1),
-    baseline=TEXT,
-    show=list_of(TEXT),
-    threads=integer(1),
-)
-_DEFAULTS = {"time_ordered_first": True, "settings": {}, "search": {}, "trials": 20, "threads": 1}
+def _space(space: Any) -> Any:
+    if isinstance(space, list) and space:
+        return space
+    if not isinstance(space, dict):
+        raise ValueError(
+            f"must be a list of choices, or {{low: a, high: b}} with log: True if wanted, not {space!r}."
+        )
+    bounds = checked(Bounds, space, "search")
+    if bounds.low >= bounds.high or (bounds.log and bounds.low <= 0):
+        raise ValueError(f"must have low below high, and a log range above 0, not {space!r}.")
+    return space | {"log": bounds.log}  # whole numbers stay whole
 
 
-@dataclass(frozen=True)
-class Suite:
-    """`docs/benchmarks.md` says what each field means."""
+Search = MappingOf[Annotated[Any, BeforeValidator(_space)]]
 
+
+class Entrant(Section):
+    """A dataset or a model, which may be given by its name alone."""
+
+    name: Text
+    label: Text
+    settings: MappingOf[Any] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _labelled(cls, typed: object) -> object:
+        entry = typed if isinstance(typed, dict) else {"name": typed}
+        return {"label": Path(str(entry.get("name"))).name} | entry
+
+    @field_validator("label")
+    @classmethod
+    def _stays_text(cls, label: str) -> str:
+        if label.lstrip()[:1] in "=+-@" or not label.isprintable():
+            raise UserError(
+                f"A spreadsheet would misread the label {label!r}. Start it with a letter or a digit."
+            )
+        return label
+
+
+class SuiteDataset(Entrant):
+    repeats: Count | None = None
+    models: Several[Text] | None = None
+
+
+class SuiteModel(Entrant):
+    search: Search = Field(default_factory=dict)
+
+
+class Suite(Section):
     name: str
-    datasets: list[dict[str, Any]]
-    models: list[dict[str, Any]]
-    time_ordered_first: bool
-    settings: dict[str, Any]
-    search: dict[str, Any]
-    trials: int
-    threads: int
-    baseline: str
-    repeats: int = 1
-    folds: int | None = None
-    protocol: str | None = None
-    show: list[str] | None = None
+    datasets: Several[SuiteDataset]
+    models: Several[SuiteModel]
+    repeats: Count = 1
+    folds: Annotated[Count, Field(ge=3)] | None = None
+    time_ordered_first: bool = True
+    protocol: Text | None = None
+    settings: MappingOf[Any] = Field(default_factory=dict)
+    search: Search = Field(default_factory=dict)
+    trials: Count = 20
+    baseline: Text | None = None
+    show: Several[Text] | None = None
+    threads: Count = 1
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Suite:
+        models = [model.label for model in self.models]
+        for kind, labels in (("datasets", [dataset.label for dataset in self.datasets]), ("models", models)):
+            if twice := [label for label in labels if labels.count(label) > 1]:
+                raise UserError(f"The suite has two {kind} called '{twice[0]}'. Give each its own label.")
+        if self.folds and (
+            "repeats" in self.model_fields_set or any(dataset.repeats for dataset in self.datasets)
+        ):
+            raise UserError("Give folds or repeats, not both.")
+        named = [
+            self.baseline or models[0],
+            *(label for dataset in self.datasets for label in dataset.models or ()),
+        ]
+        if unknown := [label for label in named if label not in models]:
+            raise UserError(f"'{unknown[0]}' is not among the suite's models.{suggest(unknown[0], models)}")
+        return self
 
 
 def read_suite(name: str) -> Suite:
@@ -85,26 +110,4 @@ def read_suite(name: str) -> Suite:
                 f"There is no suite '{name}'.{suggest(name, shipped)} Give a file or one of {', '.join(shipped)}."
             )
         path = PROPERTIES / "suite" / f"{name}.yaml"
-    values = _SUITE("suite", read_settings(path))
-    for kind in ("datasets", "models"):
-        if kind not in values:
-            raise UserError(f"{path} must list its {kind}.")
-        labels = [entry["label"] for entry in values[kind]]
-        for label in labels:
-            if labels.count(label) > 1:
-                raise UserError(f"{path} has two {kind} called '{label}'. Give each its own label.")
-            if label.lstrip()[:1] in "=+-@" or not label.isprintable():
-                raise UserError(
-                    f"A spreadsheet would misread the label {label!r}. Start it with a letter or a digit."
-                )
-    if "folds" in values and any("repeats" in part for part in (values, *values["datasets"])):
-        raise UserError("Give folds or repeats, not both.")
-    labels = [model["label"] for model in values["models"]]
-    values = _DEFAULTS | {"baseline": labels[0]} | values
-    for label in (
-        values["baseline"],
-        *(label for entry in values["datasets"] for label in entry.get("models", ())),
-    ):
-        if label not in labels:
-            raise UserError(f"'{label}' is not among the suite's models.{suggest(label, labels)}")
-    return Suite(path.stem, **values)
+    return checked(Suite, {"name": path.stem} | read_settings(path), "suite")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from recbole_conf.evaluator import names
-from recbole_conf.experiment.plan import Job
+from recbole_conf.experiment.jobs import Job
 from recbole_conf.experiment.suite import Suite
-from recbole_conf.report.markup import Table
+from recbole_conf.metrics.keys import metric_of
+from recbole_conf.report.markup import TextTable
 
 _ORDERS = {"random": "random splits", "time": "in time order"}
 _USUAL = (
@@ -31,7 +31,7 @@ def mean_and_spread(values: pd.Series, digits: int = 4) -> str:
 
 def suite_tables(
     suite: Suite, runs: Sequence[tuple[Job, str]], results: pd.DataFrame, tests: pd.DataFrame
-) -> list[Table]:
+) -> list[TextTable]:
     """`runs` has each job with the cause of its failure, or an empty one."""
     tables = []
     for dataset, order in dict.fromkeys((job.dataset, job.order) for job, _ in runs):
@@ -48,7 +48,7 @@ def suite_tables(
             )
         title = f"{dataset}, {_ORDERS[order]}"
         tables.append(
-            Table(f"{title}: mean and standard deviation over runs", ["Model", "Runs", *metrics], rows)
+            TextTable(f"{title}: mean and standard deviation over runs", ["Model", "Runs", *metrics], rows)
         )
 
         tested = tests[(tests.dataset == dataset) & (tests.order == order)]
@@ -57,15 +57,15 @@ def suite_tables(
             rows = [_test_row(test, metric) for test in tested.itertuples()]
             header = ["Model", "Users", "Difference", "95% interval", "p (Holm)", "Verdict"]
             tables.append(
-                Table(f"{title}: each user's {metric} against {tested.baseline.iloc[0]}", header, rows)
+                TextTable(f"{title}: each user's {metric} against {tested.baseline.iloc[0]}", header, rows)
             )
     if failed := [[job.dataset, job.model, str(job.repeat), cause] for job, cause in runs if cause]:
-        tables.insert(0, Table("Failed runs", ["Dataset", "Model", "Repeat", "Cause"], failed))
+        tables.insert(0, TextTable("Failed runs", ["Dataset", "Model", "Repeat", "Cause"], failed))
     return tables
 
 
 def _test_row(test: pd.Series, metric: str) -> list[str]:
-    better = (test.difference > 0) == names.is_better_when_bigger(metric)
+    better = (test.difference > 0) == metric_of(metric).greater_is_better
     verdict = "not significant" if test.p_holm >= 0.05 else "better" if better else "worse"
     interval, p = (
         f"{test.lower:+.4f} to {test.upper:+.4f}",

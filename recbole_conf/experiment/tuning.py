@@ -4,11 +4,11 @@ from itertools import product
 from math import pi, prod
 from typing import Any
 
-from recbole_conf.compat.config import Config
-from recbole_conf.config.resolve import resolve
-from recbole_conf.errors import UserError
-from recbole_conf.evaluator.names import is_better_when_bigger
-from recbole_conf.pipeline import deterministic, fit, load_split
+from recbole_conf.backend.loading import load_split, plan_of
+from recbole_conf.configure import resolve
+from recbole_conf.core.errors import UserError
+from recbole_conf.metrics.keys import metric_of
+from recbole_conf.pipeline.training import Training, deterministic
 
 _ASKS = 20  # for each trial, before a space counts as used up
 
@@ -21,10 +21,8 @@ def tune(values: dict[str, Any], search: dict[str, Any], trials: int) -> list[di
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    split, sign = (
-        load_split(Config(resolve([], values))),
-        1 if is_better_when_bigger(values["valid_metric"].lower()) else -1,
-    )
+    untuned, sign = resolve([], values), 1 if metric_of(values["valid_metric"]).greater_is_better else -1
+    dataset, split = load_split(untuned.settings, untuned.config())
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=values["seed"]))
     if (
         all(isinstance(space, list) for space in search.values())
@@ -42,9 +40,12 @@ def tune(values: dict[str, Any], search: dict[str, Any], trials: int) -> list[di
         if not (found := next((one for one in tried if one["settings"] == chosen), None)):
             tried.append(found := {"settings": chosen, "score": None})
             try:
-                settings = resolve([], values, chosen)
+                setup = resolve([], values, chosen)
+                dataset.config = setup.config()
                 with deterministic(values["reproducibility"]):
-                    found["score"] = fit(settings, Config(settings), split)[0].valid_score()
+                    training = Training(setup, dataset, plan_of(split, setup.settings).stopping)
+                    training.fit()
+                    found["score"] = training.valid_score()
             except UserError as error:
                 cause = str(error)
         study.tell(trial, -float("inf") if found["score"] is None else sign * found["score"])

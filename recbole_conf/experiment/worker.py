@@ -15,15 +15,16 @@ import torch
 from recbole.evaluator.register import metrics_dict
 from threadpoolctl import threadpool_limits
 
-from recbole_conf import compat
-from recbole_conf.config.resolve import resolve
-from recbole_conf.errors import UserError
-from recbole_conf.evaluator.names import RANKING
-from recbole_conf.experiment.plan import Job, data_digest
+from recbole_conf.backend import patches
+from recbole_conf.configure import resolve
+from recbole_conf.core.errors import UserError
+from recbole_conf.experiment.jobs import Job, files_digest
 from recbole_conf.experiment.tuning import tune
-from recbole_conf.pipeline import execute
-from recbole_conf.store.folder import RESULT, write_json
-from recbole_conf.store.saved import CURVES
+from recbole_conf.io.writing import write_json
+from recbole_conf.metrics.catalogue import METRICS
+from recbole_conf.pipeline.execute import execute
+from recbole_conf.store.contents import CURVES
+from recbole_conf.store.folder import RESULT
 
 Summary = dict[str, Any]
 _ONE_AT_A_TIME = threading.Lock()  # runs in one process would share its random generators
@@ -32,7 +33,7 @@ _ONE_AT_A_TIME = threading.Lock()  # runs in one process would share its random 
 def run_job(job: Job) -> Summary:
     """The run's result, curves and per-user metrics, or else its `error`."""
     try:
-        with _ONE_AT_A_TIME, compat.quiet(), threadpool_limits(job.threads), _errors_only():
+        with _ONE_AT_A_TIME, patches.quiet(), threadpool_limits(job.threads), _errors_only():
             torch.set_num_threads(job.threads)
             return _run(job)
     except UserError as error:
@@ -53,7 +54,7 @@ def _errors_only() -> Iterator[None]:
 
 
 def _run(job: Job) -> Summary:
-    if data_digest(job.values) != job.data_digest:
+    if files_digest(resolve([], job.values).settings) != job.files_digest:
         raise UserError(f"The files of {job.dataset} here differ from those that the command checked.")
     record, trials = job.folder.with_name(f"{job.folder.name}.trials.json"), []
     if job.trials:
@@ -79,7 +80,7 @@ def per_user(folder: Path, values: dict[str, Any]) -> dict[str, dict[str, float]
     wanted = test.user_id.value_counts()
     hits = np.zeros((len(wanted), k), bool)
     hits[wanted.index.get_indexer(lists.user_id), lists["rank"].to_numpy(int) - 1] = lists.hit
-    for name in RANKING if len(wanted) else ():
+    for name in (metric.name for metric in METRICS.values() if metric.is_mean_over_users and len(wanted)):
         formula = metrics_dict[name]({"topk": [k], "metric_decimal_place": 15}).metric_info
         matrix = formula(*(hits, wanted.to_numpy().copy())[: len(inspect.signature(formula).parameters)])
         found[f"{name}@{k}"] = dict(zip(wanted.index, matrix[:, -1].astype(float).tolist(), strict=True))

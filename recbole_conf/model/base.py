@@ -6,14 +6,21 @@ import torch
 from recbole.model.abstract_recommender import GeneralRecommender
 from torch import Tensor, nn
 
-from recbole_conf.config.rules import WEIGHT, Rule, integer
-from recbole_conf.data.pairs import PairSet
-from recbole_conf.errors import UserError
+from recbole_conf.core.errors import UserError
+from recbole_conf.core.pairs import PairSet
 from recbole_conf.model.cache import Caching
-from recbole_conf.model.rows import batch_norm2, rows
+from recbole_conf.model.rows import l2_penalty, rows
+from recbole_conf.settings.checking import Section
+from recbole_conf.settings.types import Count, Weight
 
 Tables = tuple[Tensor, Tensor]  # the users' vectors and the items'
 Pairs = tuple[Tensor, Tensor]  # users and items, by internal id
+
+
+class BackboneSettings(Section):
+    embedding_size: Count
+    reg_weight: Weight
+    init_std: Weight
 
 
 class Backbone(nn.Module):
@@ -22,11 +29,7 @@ class Backbone(nn.Module):
     A subclass overrides `encode` to refine the embeddings, and `score` to replace the dot product.
     """
 
-    settings: ClassVar[dict[str, Rule]] = {
-        "embedding_size": integer(1),
-        "reg_weight": WEIGHT,
-        "init_std": WEIGHT,
-    }
+    settings: ClassVar[type[Section]] = BackboneSettings
     user_decay: Tensor
     item_decay: Tensor
 
@@ -61,14 +64,14 @@ class Backbone(nn.Module):
 
     def penalty(self, users: Tensor, items: Tensor) -> Tensor:
         """The L2 penalty on the embeddings in a batch, for each of its `len(users)` rows."""
-        total = batch_norm2(self.user_embedding, users, self.user_decay)
-        return (total + batch_norm2(self.item_embedding, items, self.item_decay)) / len(users)
+        total = l2_penalty(self.user_embedding, users, self.user_decay)
+        return (total + l2_penalty(self.item_embedding, items, self.item_decay)) / len(users)
 
 
 class NoFactors(Backbone):
     """Scores every pair 0."""
 
-    settings: ClassVar[dict[str, Rule]] = {}
+    settings = Section
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config.replace(embedding_size=0, reg_weight=0.0, init_std=0.0), dataset)
@@ -87,7 +90,7 @@ def training_pairs(dataset: Any) -> PairSet:
 class Head(nn.Module):
     """What turns a backbone's scores into a loss and a confidence."""
 
-    settings: ClassVar[dict[str, Rule]] = {}
+    settings: ClassVar[type[Section]] = Section
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__()
@@ -101,14 +104,14 @@ class Recommender(GeneralRecommender, Caching):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        if missing := [key for key in self.backbone_class.settings if key not in config]:
+        if missing := [key for key in self.backbone_class.settings.model_fields if key not in config]:
             raise UserError(f"{self.backbone_class.__name__} needs the settings {', '.join(missing)}.")
         self.backbone = self.backbone_class(config, dataset)
         self.head: Any = self.head_class(config, dataset)
 
     @classmethod
-    def setting_rules(cls) -> dict[str, Rule]:
-        return cls.backbone_class.settings | cls.head_class.settings
+    def settings_classes(cls) -> tuple[type[Section], ...]:
+        return cls.backbone_class.settings, cls.head_class.settings
 
     def tables(self, batch: Pairs | None = None) -> Tables:
         """The backbone's vectors. Evaluation computes them once for each state of the weights."""

@@ -1,15 +1,25 @@
 """CBPMF as a mixture of posterior draws. `trainer/gibbs.py` makes the draws."""
 
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from recbole_conf.config.rules import POSITIVE, Rule, integer, number
-from recbole_conf.data.ratings import Ratings
+from recbole_conf.core.errors import UserError
 from recbole_conf.distributions import Distribution, Gaussian
-from recbole_conf.errors import UserError
 from recbole_conf.model.rating import RatingModel
+from recbole_conf.model.training_ratings import TrainingRatings
+from recbole_conf.settings.checking import Section
+from recbole_conf.settings.types import Count, Number, Positive
+
+
+class CBPMFSettings(Section):
+    embedding_size: Count
+    precision_shape: Annotated[Number, Field(gt=1)]
+    burn_in: Annotated[Number, Field(ge=0, lt=1)]
+    thinning: Count
+    wishart_prior: Positive
 
 
 class CBPMF(RatingModel):
@@ -20,6 +30,7 @@ class CBPMF(RatingModel):
     draw's mean is a dot product. `user_noise` [users, draws] is 1 / (alpha g_u), and `item_noise` 1 / g_i.
     """
 
+    backbone_class: ClassVar[type | None] = None
     user_draws: Tensor
     item_draws: Tensor
     user_noise: Tensor
@@ -28,9 +39,9 @@ class CBPMF(RatingModel):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        if hasattr(self, "backbone_class"):
+        if self.backbone_class is not None:
             raise UserError("CBPMF is sampled as a whole and takes no backbone. Extend CPMF instead.")
-        self.ratings = Ratings(config, dataset)
+        self.ratings = TrainingRatings(config, dataset)
         self.kept_sweeps = self.sweeps_to_keep(config)
         draws = len(self.kept_sweeps)
         for side, size in (("user", self.n_users), ("item", self.n_items)):
@@ -39,10 +50,8 @@ class CBPMF(RatingModel):
         self.register_buffer("kept", torch.zeros((), dtype=torch.int64))
 
     @classmethod
-    def setting_rules(cls) -> dict[str, Rule]:
-        shape = number("(1, inf)")
-        own = {"burn_in": number("[0, 1)"), "thinning": integer(1), "wishart_prior": POSITIVE}
-        return {"embedding_size": integer(1), "precision_shape": shape} | own
+    def settings_classes(cls) -> tuple[type[Section], ...]:
+        return (CBPMFSettings,)
 
     @staticmethod
     def sweeps_to_keep(config: Any) -> range:

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from recbole_conf.config.rules import BOOLEAN, POSITIVE, WEIGHT, Rule, choice
-from recbole_conf.errors import UserError
+from recbole_conf.core.errors import UserError
 from recbole_conf.model.base import Backbone, Pairs, Recommender, Tables, training_pairs
 from recbole_conf.model.cache import Caching
+from recbole_conf.model.kgcl import KGCL
 from recbole_conf.model.mvin import MVIN
 from recbole_conf.model.rows import rows
-from recbole_conf.registry import BACKBONES
+from recbole_conf.settings.checking import Section
+from recbole_conf.settings.types import Positive, Text, Weight
 
 _SAMPLE = 128  # items behind a user's mean score, where the score is no dot product
 
@@ -26,6 +27,13 @@ else:
 def compress(scores: Tensor, mean: Tensor, tau: float) -> Tensor:
     """Equation 5 in a form that is continuous and keeps order: mean + tau log(1 + (r - mean) / tau) above the mean."""
     return torch.where(scores > mean, mean + tau * torch.log1p((scores - mean).clamp(min=0) / tau), scores)
+
+
+class ConfGNNRecSettings(Section):
+    backbone: Text
+    tau: Positive
+    compress_scores: bool
+    conf_weight: Weight
 
 
 class _Confident(_Backbone):
@@ -54,14 +62,9 @@ class _Confident(_Backbone):
         self.means, self.seen_in_step = Caching(), None
 
     @classmethod
-    def setting_rules(cls) -> dict[str, Rule]:
-        own = {
-            "backbone": choice(*BACKBONES),
-            "tau": POSITIVE,
-            "compress_scores": BOOLEAN,
-            "conf_weight": WEIGHT,
-        }
-        return getattr(super(), "setting_rules", dict)() | own
+    def settings_classes(cls) -> tuple[type[Section], ...]:
+        of_backbone = super().settings_classes() if issubclass(cls, Recommender | MVIN | KGCL) else ()
+        return (*of_backbone, ConfGNNRecSettings)
 
     def all_means(self) -> Tensor:
         """Every user's mean raw score, for the weights as they are."""
@@ -110,8 +113,10 @@ class _Confident(_Backbone):
             scores = torch.where(
                 scores > mean, mean + self.tau * torch.expm1((scores - mean) / self.tau), scores
             )
-        own = getattr(super(), "raw_confidence", self.raw_confidence)
-        return own(users, items, scores)
+        return self.backbone_confidence(users, items, scores)
+
+    def backbone_confidence(self, users: Tensor, items: Tensor, scores: Tensor) -> Tensor:
+        return scores.double().sigmoid()
 
 
 class _OnForward(_Confident):
@@ -136,6 +141,9 @@ class _OnForward(_Confident):
 
 class _OnBackbone(_Confident):
     """For our models of a backbone and a head."""
+
+    def backbone_confidence(self, users: Tensor, items: Tensor, scores: Tensor) -> Tensor:
+        return self.head.raw_confidence(users, items, scores)
 
     def tables(self, batch: Pairs | None = None) -> Tables:
         tables = super().tables(batch)
@@ -182,11 +190,9 @@ class _OnMVIN(_Confident):
 @cache
 def wrap(backbone: type) -> type:
     """ConfGNNRec as a subclass of the backbone, so that it trains as the backbone does."""
-    mixin = (
-        _OnMVIN
-        if issubclass(backbone, MVIN)
-        else _OnBackbone
-        if issubclass(backbone, Recommender)
-        else _OnForward
-    )
-    return type("ConfGNNRec", (mixin, backbone), {"__module__": backbone.__module__})
+    mixin: type = _OnForward
+    if issubclass(backbone, MVIN):
+        mixin = _OnMVIN
+    elif issubclass(backbone, Recommender):
+        mixin = _OnBackbone
+    return type("ConfGNNRec", (mixin, backbone), {})

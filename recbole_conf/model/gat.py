@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu, leaky_relu
 
-from recbole_conf.config.rules import BOOLEAN, DROPOUT, integer
-from recbole_conf.errors import UserError
-from recbole_conf.kernels.network import score_all
-from recbole_conf.model.base import Backbone, Pairs, Tables
+from recbole_conf.core.errors import UserError
+from recbole_conf.model.base import Backbone, BackboneSettings, Pairs, Tables
+from recbole_conf.model.gat_kernel import score_all
 from recbole_conf.model.graph import Graph, held_out
+from recbole_conf.settings.types import Count, Dropout
 
 _SLOPE = 0.2
 
@@ -41,19 +41,21 @@ class AttentionLayer(nn.Module):
         return torch.cat(outputs, dim=1)
 
 
+class GATSettings(BackboneSettings):
+    n_layers: Count
+    n_heads: Count
+    dropout: Dropout
+    residual: bool
+    hold_out_edges: bool
+
+
 class GATBackbone(Backbone):
     """score = w . Dropout(LeakyReLU(W [e'_u; e'_i] + b)), where e' comes from attention over the graph.
 
     W [e'_u; e'_i] = W_u e'_u + W_i e'_i, so `encode` projects each user and item once, and a pair adds them.
     """
 
-    settings = Backbone.settings | {
-        "n_layers": integer(1),
-        "n_heads": integer(1),
-        "dropout": DROPOUT,
-        "residual": BOOLEAN,
-        "hold_out_edges": BOOLEAN,
-    }
+    settings = GATSettings
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)

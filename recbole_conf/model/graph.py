@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_conf.config.rules import BOOLEAN, integer
-from recbole_conf.data.pairs import PairSet
-from recbole_conf.model.base import Backbone, Pairs, Tables, training_pairs
+from recbole_conf.core.pairs import PairSet
+from recbole_conf.model.base import Backbone, BackboneSettings, Pairs, Tables, training_pairs
 from recbole_conf.model.sparse import Sparse
+from recbole_conf.settings.types import Whole
 
 
 class Graph(Sparse):
@@ -47,10 +47,15 @@ class Graph(Sparse):
         return total.split(self.sizes)
 
 
+class LightGCNSettings(BackboneSettings):
+    n_layers: Whole
+    hold_out_edges: bool
+
+
 class LightGCNBackbone(Backbone):
     """The dot product of embeddings that are smoothed over the training graph."""
 
-    settings = Backbone.settings | {"n_layers": integer(0), "hold_out_edges": BOOLEAN}
+    settings = LightGCNSettings
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)

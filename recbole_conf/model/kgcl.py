@@ -8,12 +8,23 @@ from recbole.utils import InputType
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recbole_conf.config.rules import POSITIVE, SHARE, WEIGHT, Rule, integer
 from recbole_conf.model.base import Tables
 from recbole_conf.model.cache import Caching
 from recbole_conf.model.graph import Graph
-from recbole_conf.model.knowledge import Neighbours
-from recbole_conf.model.rows import batch_norm2, rows
+from recbole_conf.model.neighbours import Neighbours
+from recbole_conf.model.rows import l2_penalty, rows
+from recbole_conf.settings.checking import Section
+from recbole_conf.settings.types import Count, Positive, Share, Weight, Whole
+
+
+class KGCLSettings(Section):
+    embedding_size: Count
+    n_layers: Whole
+    n_neighbors: Count
+    link_keep: Share
+    ssl_weight: Weight
+    ssl_tau: Positive
+    reg_weight: Weight
 
 
 class KGCL(KnowledgeRecommender, Caching):
@@ -28,7 +39,8 @@ class KGCL(KnowledgeRecommender, Caching):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        self.settings, size = {key: config[key] for key in self.setting_rules()}, config["embedding_size"]
+        self.settings = KGCLSettings(**{key: config[key] for key in KGCLSettings.model_fields})
+        size = self.settings.embedding_size
         self.user_embedding, self.entity_embedding, self.relation_embedding = (
             nn.Parameter(0.1 * torch.randn(count, size))
             for count in (self.n_users, self.n_entities, self.n_relations)
@@ -41,9 +53,8 @@ class KGCL(KnowledgeRecommender, Caching):
         self.views: list[tuple[Tensor, Tensor]] = []
 
     @classmethod
-    def setting_rules(cls) -> dict[str, Rule]:
-        sizes = {"embedding_size": integer(1), "n_layers": integer(0), "n_neighbors": integer(1)}
-        return sizes | {"link_keep": SHARE, "ssl_weight": WEIGHT, "ssl_tau": POSITIVE, "reg_weight": WEIGHT}
+    def settings_classes(cls) -> tuple[type[Section], ...]:
+        return (KGCLSettings,)
 
     def item_vectors(self, links: Tensor) -> Tensor:
         """x_i + sum softmax(LeakyReLU(r' W [x_e; x_i])) x_e, over the item's entities where `links` holds."""
@@ -57,7 +68,7 @@ class KGCL(KnowledgeRecommender, Caching):
 
     def encode(self, links: Tensor, weights: Tensor | None = None) -> Tables:
         return self.graph.smooth(
-            self.user_embedding, self.item_vectors(links), self.settings["n_layers"], weights
+            self.user_embedding, self.item_vectors(links), self.settings.n_layers, weights
         )
 
     def forward(self) -> Tables:
@@ -66,7 +77,7 @@ class KGCL(KnowledgeRecommender, Caching):
     @torch.no_grad()
     def draw_views(self) -> None:
         """Two views of the links, and two of the interactions, in which stable items keep more of theirs."""
-        chance = (self.entities > 0) * self.settings["link_keep"]
+        chance = (self.entities > 0) * self.settings.link_keep
         links = [chance.bernoulli().bool() for _ in range(2)]
         stability = functional.cosine_similarity(self.item_vectors(links[0]), self.item_vectors(links[1]))
         graph, self.views = self.graph, []
@@ -82,14 +93,14 @@ class KGCL(KnowledgeRecommender, Caching):
         )
         user_table, item_table = self.forward()
         gap = torch.linalg.vecdot(rows(user_table, users), rows(item_table, items) - rows(item_table, rivals))
-        norm2 = batch_norm2(self.user_embedding, users) + batch_norm2(
+        norm2 = l2_penalty(self.user_embedding, users) + l2_penalty(
             self.entity_embedding, torch.cat([items, rivals])
         )
-        loss = functional.softplus(-gap).mean() + self.settings["reg_weight"] * norm2 / len(users)
+        loss = functional.softplus(-gap).mean() + self.settings.reg_weight * norm2 / len(users)
         first, second = (self.encode(*view) for view in self.views)
         for side, ids in enumerate((users.unique(), items.unique())):
-            contrast = info_nce(rows(first[side], ids), rows(second[side], ids), self.settings["ssl_tau"])
-            loss = loss + self.settings["ssl_weight"] * contrast
+            contrast = info_nce(rows(first[side], ids), rows(second[side], ids), self.settings.ssl_tau)
+            loss = loss + self.settings.ssl_weight * contrast
         return loss
 
     def calculate_kg_loss(self, interaction: Any) -> Tensor:
@@ -98,9 +109,8 @@ class KGCL(KnowledgeRecommender, Caching):
         ends = rows(self.entity_embedding, torch.stack([interaction[field] for field in fields]))
         target = ends[0] + rows(self.relation_embedding, interaction[self.RELATION_ID])
         true, false = (target - ends[1:]).square().sum(dim=2)
-        return functional.softplus(true - false).mean() + self.settings[
-            "reg_weight"
-        ] * ends.square().sum() / len(true)
+        penalty = self.settings.reg_weight * ends.square().sum() / len(true)
+        return functional.softplus(true - false).mean() + penalty
 
     def predict(self, interaction: Any) -> Tensor:
         users, items = self.forward()

@@ -1,21 +1,32 @@
 """Multi-view item network (Tai, Wu, Chu, Chu and Ku, SIGIR 2020)."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from pydantic import Field
 from recbole.model.abstract_recommender import KnowledgeRecommender
 from recbole.utils import InputType
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recbole_conf.config.rules import WEIGHT, Rule, integer
 from recbole_conf.model.base import training_pairs
 from recbole_conf.model.cache import Caching
-from recbole_conf.model.knowledge import Neighbours, by_relation
-from recbole_conf.model.rows import batch_norm2, rows
+from recbole_conf.model.neighbours import Neighbours, by_relation
+from recbole_conf.model.rows import l2_penalty, rows
+from recbole_conf.settings.checking import Section
+from recbole_conf.settings.types import Count, Weight
 
 _PAIRS_AT_ONCE = {"cpu": 4096, "cuda": 2**18}
+
+
+class MVINSettings(Section):
+    embedding_size: Count
+    n_hops: Count
+    n_memory: Count
+    n_neighbors: Count
+    depth: Annotated[Count, Field(le=4)]
+    reg_weight: Weight
 
 
 class MVIN(KnowledgeRecommender, Caching):
@@ -56,9 +67,8 @@ class MVIN(KnowledgeRecommender, Caching):
             self.register_buffer(name, torch.from_numpy(values))
 
     @classmethod
-    def setting_rules(cls) -> dict[str, Rule]:
-        sizes = dict.fromkeys(("embedding_size", "n_hops", "n_memory", "n_neighbors"), integer(1))
-        return sizes | {"depth": integer(1, 4), "reg_weight": WEIGHT}
+    def settings_classes(cls) -> tuple[type[Section], ...]:
+        return (MVINSettings,)
 
     def user_vectors(self, users: Tensor, items: Tensor, hidden: Tensor | None = None) -> Tensor:
         """[n] and [n, c] -> [n, c, d]: a linear map of [o_0; ...; o_P]. Walks from `hidden` [n] are left out."""
@@ -122,7 +132,7 @@ class MVIN(KnowledgeRecommender, Caching):
         # A walk from the row's own item would give its label away.
         own, rival = self.forward(users, both, hidden=items).unbind(dim=1)
         loss = (functional.softplus(-own) + functional.softplus(rival)).mean()
-        return loss + self.reg_weight * batch_norm2(self.entity_embedding, both.flatten()) / len(users)
+        return loss + self.reg_weight * l2_penalty(self.entity_embedding, both.flatten()) / len(users)
 
     def score_all(self, users: Tensor, items: Tensor) -> Tensor:
         """[n] and [m] -> [n, m], in blocks of bounded size."""

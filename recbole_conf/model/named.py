@@ -4,18 +4,18 @@ from typing import Any
 
 from torch import Tensor
 
-from recbole_conf.config.rules import Rule
 from recbole_conf.model.base import NoFactors
 from recbole_conf.model.bayesian import CBPMF as CBPMF
-from recbole_conf.model.beta import BetaHead, ShapeBackbone
 from recbole_conf.model.gat import GATBackbone
-from recbole_conf.model.gaussian import GaussianRatingHead, IntervalHead, SquaredErrorHead
+from recbole_conf.model.gaussian_heads import GaussianRatingHead, IntervalHead, SquaredErrorHead
 from recbole_conf.model.graph import LightGCNBackbone
 from recbole_conf.model.kgcl import KGCL as KGCL
+from recbole_conf.model.lbd import BetaHead, ShapeBackbone
 from recbole_conf.model.mvin import MVIN as MVIN
-from recbole_conf.model.ordinal import HistoryBackbone, OrdinalHead
+from recbole_conf.model.ordrec import HistoryBackbone, OrdinalHead
 from recbole_conf.model.pairwise import GaussianHead, LogisticHead, PairwiseRecommender
-from recbole_conf.model.rating import RatingRecommender
+from recbole_conf.model.rating import BiasSettings, RatingRecommender
+from recbole_conf.settings.checking import Section
 
 
 class BPRMF(PairwiseRecommender):
@@ -36,8 +36,8 @@ class Biases(RatingRecommender):
     backbone_class, head_class = NoFactors, SquaredErrorHead
 
     @classmethod
-    def setting_rules(cls) -> dict[str, Rule]:
-        return {key: rule for key, rule in super().setting_rules().items() if key != "factor_prior"}
+    def settings_classes(cls) -> tuple[type[Section], ...]:
+        return cls.backbone_class.settings, BiasSettings
 
 
 class MF(RatingRecommender):

@@ -1,23 +1,35 @@
 """Heads that learn from pairs of items, and the recommender that trains them."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from recbole.utils import InputType
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from recbole_conf.config.rules import WEIGHT, Rule, choice
-from recbole_conf.data.batches import PREFERENCE
 from recbole_conf.model.base import Head, Recommender, Tables, known_or_mean
 from recbole_conf.model.precision import Precision
 from recbole_conf.model.rows import rows
+from recbole_conf.settings.checking import Section
+from recbole_conf.settings.types import Choice, Weight
+
+PREFERENCE = (
+    "preference"  # the field of a batch that says how far the item is preferred to its rival: 1, 0.5 or 0
+)
+
+
+class PairwiseSettings(Section):
+    pair_loss: Choice[Literal["bpr", "ranknet"]]
+
+
+class GaussianScoreSettings(PairwiseSettings):
+    precision_reg_weight: Weight
 
 
 class LogisticHead(Head):
     """P(item beats rival) = sigmoid(s+ - s-) (Rendle et al. 2009)."""
 
-    settings: ClassVar[dict[str, Rule]] = {"pair_loss": choice("bpr", "ranknet")}
+    settings: ClassVar[type[Section]] = PairwiseSettings
 
     def margin(self, users: Tensor, items: Tensor, rivals: Tensor, difference: Tensor) -> Tensor:
         return difference
@@ -41,7 +53,7 @@ class GaussianHead(LogisticHead):
     Pires 2026, equations 6.5 to 6.13. The raw confidence is Phi(mu / sigma).
     """
 
-    settings = LogisticHead.settings | {"precision_reg_weight": WEIGHT}
+    settings = GaussianScoreSettings
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)

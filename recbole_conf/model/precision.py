@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from recbole_conf.model.rows import batch_norm2, rows
+from recbole_conf.model.rows import l2_penalty, rows
 
 
 class Precision(nn.Module):
@@ -23,5 +23,5 @@ class Precision(nn.Module):
         return torch.exp(-self.log_alpha - rows(self.log_user, users) - rows(self.log_item, items))
 
     def penalty(self, users: Tensor, items: Tensor) -> Tensor:
-        total = batch_norm2(self.log_user, users) + batch_norm2(self.log_item, items)
+        total = l2_penalty(self.log_user, users) + l2_penalty(self.log_item, items)
         return self.reg_weight * total / len(users)

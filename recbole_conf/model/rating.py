@@ -1,5 +1,6 @@
 """The recommender that predicts a rating's distribution, and what its heads share."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -8,11 +9,12 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.utils import InputType
 from torch import Tensor, nn
 
-from recbole_conf.config.rules import WEIGHT, Rule
-from recbole_conf.data.ratings import Ratings
 from recbole_conf.distributions import Distribution, Gaussian, Masses
 from recbole_conf.model.base import Head, Recommender, known_or_mean
-from recbole_conf.model.rows import batch_norm2, rows
+from recbole_conf.model.rows import l2_penalty, rows
+from recbole_conf.model.training_ratings import TrainingRatings
+from recbole_conf.settings.checking import Section
+from recbole_conf.settings.types import Weight
 
 _PAIRS_AT_ONCE = 32_768  # few enough to stay in the processor's cache
 
@@ -23,7 +25,7 @@ class Offsets(nn.Module):
     user_share: Tensor
     item_share: Tensor
 
-    def __init__(self, ratings: Ratings, start: Tensor, prior: float, per_item: bool = True) -> None:
+    def __init__(self, ratings: TrainingRatings, start: Tensor, prior: float, per_item: bool = True) -> None:
         super().__init__()
         self.prior, self.common = prior, nn.Parameter(start.clone())
         self.user = nn.Parameter(torch.zeros(len(ratings.user_counts), *start.shape))
@@ -37,20 +39,28 @@ class Offsets(nn.Module):
         return value if self.item is None else value + rows(self.item, items)
 
     def penalty(self, users: Tensor, items: Tensor) -> Tensor:
-        total = batch_norm2(self.user, users, self.user_share)
+        total = l2_penalty(self.user, users, self.user_share)
         if self.item is not None:
-            total = total + batch_norm2(self.item, items, self.item_share)
+            total = total + l2_penalty(self.item, items, self.item_share)
         return self.prior * total / len(users)
+
+
+class BiasSettings(Section):
+    bias_prior: Weight
+
+
+class RatingSettings(BiasSettings):
+    factor_prior: Weight
 
 
 class RatingHead(Head):
     """Turns a backbone's score into a distribution. `users` and `items` broadcast against each other."""
 
-    settings: ClassVar[dict[str, Rule]] = {"bias_prior": WEIGHT, "factor_prior": WEIGHT}
+    settings: ClassVar[type[Section]] = RatingSettings
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        self.ratings = Ratings(config, dataset)
+        self.ratings = TrainingRatings(config, dataset)
         self.scale = self.ratings.scale
 
     def distribution(self, users: Tensor, items: Tensor, score: Tensor) -> Distribution:
@@ -68,14 +78,13 @@ class RatingModel(GeneralRecommender):
     """What the evaluation asks of any rating model. A subclass supplies `distribution` and its scores."""
 
     input_type = InputType.POINTWISE
-    predicts_ratings = True
     cold_users: Tensor
     cold_items: Tensor
     marginal: Tensor
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        ratings = Ratings(config, dataset)
+        ratings = TrainingRatings(config, dataset)
         self.RATING, self.scale = config["RATING_FIELD"], ratings.scale
         self.delta: float = config["confidence_delta"] or self.scale.span / 4
         self.cold_variances = [ratings.between_variance(ids) for ids in (ratings.users, ratings.items)]
@@ -92,12 +101,13 @@ class RatingModel(GeneralRecommender):
         blocks = zip(users.split(_PAIRS_AT_ONCE // 8), items.split(_PAIRS_AT_ONCE // 8), strict=True)
         parts: list[Any] = [self.distribution(*block) for block in blocks]
 
-        def joined(name: str) -> Tensor:
-            return torch.cat([getattr(part, name) for part in parts]).double().cpu()
+        def joined(tensors: Iterable[Tensor]) -> Tensor:
+            return torch.cat(list(tensors)).double().cpu()
 
         if isinstance(parts[0], Masses):
-            return Masses(nn.functional.normalize(joined("masses"), p=1, dim=-1), self.scale)
-        return Gaussian(joined("mean").clamp(self.scale.low, self.scale.high), joined("std"), self.scale)
+            return Masses(nn.functional.normalize(joined(p.masses for p in parts), p=1, dim=-1), self.scale)
+        mean = joined(part.mean for part in parts).clamp(self.scale.low, self.scale.high)
+        return Gaussian(mean, joined(part.std for part in parts), self.scale)
 
     def widen(self, distribution: Distribution, users: Tensor, items: Tensor) -> Distribution:
         """Add what is unknown about a user or an item that has no training rating."""

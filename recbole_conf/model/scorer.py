@@ -1,6 +1,6 @@
-"""One way to ask any RecBole model for its scores."""
+"""One way to ask any RecBole model for its scores, and a rating model for its distributions."""
 
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,91 +9,114 @@ from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
 
-from recbole_conf.compat.models import clear_caches
-from recbole_conf.data.split import Split
-from recbole_conf.errors import UserError
+from recbole_conf.backend.dataset import Dataset
+from recbole_conf.core.arrays import Columns, Places
+from recbole_conf.core.errors import UserError
+from recbole_conf.core.protocols import Scores
+from recbole_conf.core.queries import Queries
+from recbole_conf.distributions import Distribution
+from recbole_conf.model.abilities import Abilities
+from recbole_conf.model.mended.general import clear_caches
 
 _PAIRS_AT_ONCE = 4096
 
 
-class Scorer:
+class ModelScorer:
     """Scores by `full_sort_predict` where the model has it, and by `predict` otherwise, but never by both:
     in some stock models they disagree, and a calibrator holds for one of them only.
 
-    Make a new one whenever the weights have changed.
+    What a model computes from its weights alone, such as a graph's propagation, is kept from call to call.
+    So make a new scorer whenever the weights have changed.
     """
 
-    def __init__(self, model: Any, split: Split, config: Any) -> None:
-        self.model, self.split, self.config, self.device = model, split, config, config["device"]
-        self.n_items = split.train.shape[1]
-        self.by_rows = type(model).full_sort_predict is not AbstractRecommender.full_sort_predict
-        self.stock = not type(model).__module__.startswith("recbole_conf.model")
+    def __init__(self, model: Any, abilities: Abilities, dataset: Dataset) -> None:
+        self.model, self.abilities, self.dataset = model, abilities, dataset
+        self.name, self.device, self.n_items = (
+            dataset.config["model"],
+            dataset.config["device"],
+            dataset.item_num,
+        )
+        self.scores_whole_rows = type(model).full_sort_predict is not AbstractRecommender.full_sort_predict
         model.eval()
         clear_caches(model)
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.device)
-
-    def blocks(self, users: np.ndarray) -> Iterator[np.ndarray]:
-        """`users`, in blocks that have at most `eval_batch_size` scores."""
-        size = max(self.config["eval_batch_size"] // self.n_items, 1)
-        return (users[start : start + size] for start in range(0, len(users), size))
-
     @torch.no_grad()
-    def rows(self, users: np.ndarray, needed: tuple[np.ndarray, np.ndarray] | None = None) -> Tensor:
-        """[users, items] scores, with the padding item at minus infinity.
-
-        `needed` gives the (row, item) positions that will be read; the rest may be left at 0.
-        """
-        # Our own two paths agree, so where few scores are needed only those are computed.
-        if self.by_rows and (self.stock or needed is None or 50 * len(needed[0]) > len(users) * self.n_items):
-            scores = self.model.full_sort_predict(self._interaction(users)).reshape(len(users), self.n_items)
-            # Another's model may have returned its own weights.
-            scores = scores.to(self.device, torch.promote_types(scores.dtype, torch.float32), copy=self.stock)
+    def score(self, queries: Queries, needed: Places | None = None) -> Scores:
+        users = queries.users
+        needs_few = needed is not None and 50 * len(needed[0]) <= len(users) * self.n_items
+        if self.scores_whole_rows and not (needs_few and self.abilities.scores_agree):
+            values = self._whole_rows(users)
         else:
-            rows, items = needed or np.divmod(np.arange(len(users) * self.n_items), self.n_items)
-            scores = torch.zeros(len(users), self.n_items, device=self.device)
-            for start in range(0, len(rows), _PAIRS_AT_ONCE):
-                row, item = rows[start : start + _PAIRS_AT_ONCE], items[start : start + _PAIRS_AT_ONCE]
-                values = self.model.predict(self._interaction(users[row], item))
-                scores[self.tensor(row), self.tensor(item)] = values.reshape(-1).to(scores)
-        scores[:, 0] = 0
-        if not scores.sum().isfinite():
-            self._refuse(users, scores)
-        scores[:, 0] = -torch.inf
-        return scores
+            values = self._pair_by_pair(users, needed)
+        values[:, 0] = 0
+        if not values.sum().isfinite():  # far faster than a look at each
+            self._refuse_non_numbers(users, values)
+        values[:, 0] = -torch.inf
+        return Scores(values, partial(self._sigma, users), partial(self._own_confidences, users))
 
     @torch.no_grad()
-    def sigma(self, users: np.ndarray, items: np.ndarray) -> np.ndarray | None:
-        """The spread of each pair's score, for a model that has one."""
-        if not hasattr(self.model, "score_sigma"):
+    def distribution(self, queries: Queries, rows: np.ndarray, items: np.ndarray) -> Distribution:
+        """A rating model's own distribution for each pair."""
+        raw = self.model.rating_distribution(self._tensor(queries.users[rows]), self._tensor(items))
+        if not ((raw.mean + raw.std).isfinite() & (raw.std > 0)).all():
+            raise UserError(f"{self.name} predicted a rating that is no number. Lower learning_rate.")
+        return raw
+
+    def _whole_rows(self, users: np.ndarray) -> Tensor:
+        values = self.model.full_sort_predict(self._interaction(users)).reshape(len(users), self.n_items)
+        # Another's model may have returned its own weights.
+        precision = torch.promote_types(values.dtype, torch.float32)
+        return values.to(self.device, precision, copy=not self.abilities.scores_agree)
+
+    def _pair_by_pair(self, users: np.ndarray, needed: Places | None) -> Tensor:
+        rows, items = needed or np.divmod(np.arange(len(users) * self.n_items), self.n_items)
+        values = torch.zeros(len(users), self.n_items, device=self.device)
+        for start in range(0, len(rows), _PAIRS_AT_ONCE):
+            row, item = rows[start : start + _PAIRS_AT_ONCE], items[start : start + _PAIRS_AT_ONCE]
+            found = self.model.predict(self._interaction(users[row], item))
+            values[self._tensor(row), self._tensor(item)] = found.reshape(-1).to(values)
+        return values
+
+    @torch.no_grad()
+    def _sigma(self, users: np.ndarray, rows: np.ndarray, items: np.ndarray) -> np.ndarray | None:
+        if not self.abilities.gives_sigma:
             return None
-        sigma = self.model.score_sigma(self.tensor(users), self.tensor(items))
+        sigma = self.model.score_sigma(self._tensor(users[rows]), self._tensor(items))
         return None if sigma is None else self._numbers(sigma, "sigma")
 
     @torch.no_grad()
-    def raw_confidence(self, users: np.ndarray, items: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """The model's own confidence; the sigmoid of the score if it defines none."""
-        if not hasattr(self.model, "raw_confidence"):
-            return torch.from_numpy(scores).double().sigmoid().numpy()
-        confidence = self.model.raw_confidence(*map(self.tensor, (users, items, scores)))
-        return self._numbers(confidence.double(), "raw confidence")
+    def _own_confidences(
+        self, users: np.ndarray, rows: np.ndarray, items: np.ndarray, values: np.ndarray
+    ) -> Columns:
+        pairs = [self._tensor(array) for array in (users[rows], items, values)]
+        raw = (
+            self.model.raw_confidence(*pairs)
+            if self.abilities.gives_confidence
+            else pairs[2].double().sigmoid()
+        )
+        found = {"raw_confidence": self._numbers(raw.double(), "raw confidence")}
+        if self.abilities.compresses:
+            found["uncompressed_confidence"] = self.model.uncompressed_confidence(*pairs).cpu().numpy()
+        return found
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
 
     def _numbers(self, values: Tensor, name: str) -> np.ndarray:
         if not values.isfinite().all():
-            raise UserError(f"{self.config['model']} gave a {name} that is no number. Lower learning_rate.")
+            raise UserError(f"{self.name} gave a {name} that is no number. Lower learning_rate.")
         return values.cpu().numpy()
 
     def _interaction(self, users: np.ndarray, items: np.ndarray | None = None) -> Interaction:
-        dataset = self.split.dataset
-        fields = {dataset.uid_field: users, dataset.iid_field: items}
+        fields = {self.dataset.uid_field: users, self.dataset.iid_field: items}
         ids = {field: torch.as_tensor(values) for field, values in fields.items() if values is not None}
-        return dataset.join(Interaction(ids)).to(self.device)
+        return self.dataset.join(Interaction(ids)).to(self.device)
 
-    def _refuse(self, users: np.ndarray, scores: Tensor) -> None:
-        for row, item in (~scores.isfinite()).nonzero()[:1].tolist():
+    def _refuse_non_numbers(self, users: np.ndarray, values: Tensor) -> None:
+        if len(places := (~values.isfinite()).nonzero()):
+            (row, item), names = places[0].tolist(), self.dataset.vocabularies
             raise UserError(
-                f"{self.config['model']} gave the score {scores[row, item].item()} to user "
-                f"'{self.split.user_ids[users[row]]}' and item '{self.split.item_ids[item]}'. "
+                f"{self.name} gave the score {values[row, item].item()} to user "
+                f"'{names.users.ids[users[row]]}' and item '{names.items.ids[item]}'. "
                 "If training diverged, lower learning_rate; else check the model's settings."
             )

@@ -4,33 +4,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from matplotlib import colormaps, rc_context
-from matplotlib.figure import Figure
 
-from recbole_conf.report import html
 from recbole_conf.report.figures import WORDS, canvas, draw_diagonal, draw_error
-from recbole_conf.report.markup import Table
+from recbole_conf.report.markup import TextTable
+from recbole_conf.report.pages import Illustration, render
 
 
-def comparison_page(name: str, tables: Sequence[Table], curves: Mapping[str, Mapping[str, Any]]) -> str:
+def comparison_page(name: str, tables: Sequence[TextTable], curves: Mapping[str, Mapping[str, Any]]) -> str:
     """`curves` holds one run's for each dataset and model."""
-    note = (
-        "raw_ marks the model's own confidence, and baseline_ a calibrator that sees only activity and rank."
-    )
-    parts = [html.text("p", f"All figures are of test rows. {note}")]
-    parts += [html.text("h2", table.title) + html.table(table.header, table.rows) for table in tables]
+    galleries = {}
     with rc_context({"text.parse_math": False}):
         for dataset, models in curves.items():
-            for event in WORDS:
-                stages = {
-                    model: found["stages"] for model, found in models.items() if found.get("event") == event
-                }
-                if stages:
-                    parts.append(html.text("h2", f"{dataset}: confidence in a {event}, from one repeat"))
-                    parts.append(html.grid(_figures(stages, WORDS[event])))
-    return html.page(f"Benchmark: {name}", parts)
+            for subject, words in WORDS.items():
+                if stages := {
+                    model: one["stages"] for model, one in models.items() if one.get("event") == subject
+                }:
+                    galleries[f"{dataset}: confidence in a {subject}, from one repeat"] = _figures(
+                        stages, words
+                    )
+        return render("comparison.html", title=f"Benchmark: {name}", tables=tables, galleries=galleries)
 
 
-def _figures(models: Mapping[str, Any], words: Mapping[str, str]) -> Iterator[tuple[Figure, str, str]]:
+def _figures(models: Mapping[str, Any], words: Mapping[str, str]) -> Iterator[Illustration]:
     palette = colormaps["tab10" if len(models) <= 10 else "tab20"]
     drawn = []
     for stage in ("raw", "calibrated"):
@@ -73,4 +68,4 @@ def _figures(models: Mapping[str, Any], words: Mapping[str, str]) -> Iterator[tu
                 ),
             ]
         )
-    return (figure for kind in zip(*drawn, strict=True) for figure in kind)
+    return (Illustration(*figure) for kind in zip(*drawn, strict=True) for figure in kind)

@@ -18,7 +18,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -28,12 +28,12 @@ def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*|\[\]&$]|<(?! )|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text).replace("\n", " ")
 
 
-def markdown(table: Table) -> str:
+def markdown(table: TextTable) -> str:
     lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in (table.header, *table.rows)]
     return "\n".join([lines[0], "|" + "---|" * len(table.header), *lines[1:]]) + "\n"
 
 
-def latex(table: Table) -> str:
+def latex(table: TextTable) -> str:
     """It needs no package."""
     escapes = str.maketrans(_LATEX)
     header, *rows = (

@@ -5,38 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_conf.evaluator import names
-from recbole_conf.report import html
+from recbole_conf.metrics import keys
+from recbole_conf.metrics.summary import Rows, accuracy_rows, confidence_rows
 from recbole_conf.report.figures import run_figures
+from recbole_conf.report.pages import Illustration, render
 
-_MEANINGS = {
-    "recall": "The share of a user's held-out items that their list finds. Higher is better.",
-    "mrr": "One over the rank of the first hit. Higher is better.",
-    "ndcg": "Hits count for more near the top; 1 is a perfect list.",
-    "graded_ndcg": "The same, with better rated items counting for more.",
-    "map": "The precision at each hit, averaged. Higher is better.",
-    "hit": "The share of lists with at least one hit.",
-    "precision": "The share of listed items that are hits.",
-    "gauc": "The chance that a held-out item ranks above another item.",
-    "itemcoverage": "The share of all items that are in some list.",
-    "averagepopularity": "The listed items' mean number of training rows.",
-    "giniindex": "How unevenly items are recommended; 0 is even.",
-    "shannonentropy": "How varied the listed items are.",
-    "tailpercentage": "The share of listed items that are rare.",
-    "rmse": "The typical error of a predicted rating, with large ones weighing more. Lower is better.",
-    "mae": "The mean error of a predicted rating. Lower is better.",
-    "ece": "The mean gap between the confidence and what happened. 0 is perfect.",
-    "brier_skill": "0 is no better than always stating the average; 1 is perfect; below 0 is worse.",
-    "conf_auc": "The chance that a hit has a higher confidence than a miss. 0.5 is guessing.",
-    "nll": "How surprised the model is by the true rating. Lower is better.",
-    "crps": "The distance from the predicted distribution to the true rating. Lower is better.",
-    "coverage": "The share of ratings inside their interval. It should match the interval's level.",
-    "interval_width": "The intervals' mean width. Narrower is better at the same coverage.",
-    "aurc": "The area under the risk-coverage curve. Lower is better.",
-    "conf_error_pearson": "Negative when confident predictions have smaller errors.",
-    "conf_error_spearman": "The same, by rank.",
-    "std_error_pearson": "Positive when a wider spread goes with a larger error.",
-}
 _CAPTIONS = {
     "reliability": (
         "Reliability",
@@ -61,60 +34,35 @@ _CAPTIONS = {
 
 
 def run_page(result: Mapping[str, Any], curves: dict[str, Any], lists: pd.DataFrame) -> str:
-    test, rows = result["test"], result["rows"]
-    accuracy = [key for key in test if not names.is_about_confidence(key)]
-    confidence = dict.fromkeys(
-        key.removeprefix("raw_").removeprefix("baseline_") for key in test if key not in accuracy
-    )
-
-    def cells(key: str, *values: float | None) -> list[str]:
-        return [key, *("-" if v is None else f"{v:.4f}" for v in values), _MEANINGS[names.stem(key)]]
-
     surest = (
         lists.sort_values(["confidence", "raw_confidence"], ascending=False)
         .drop_duplicates("user_id")
         .head(30)
     )
-    parts = [
-        html.text(
-            "p",
-            "Trained on {train:,} rows, calibrated on {valid:,} and measured on {test:,} others.".format(
-                **rows
-            ),
-        ),
-        html.text("h2", "Can the confidence be trusted?"),
-        html.text("p", _verdict(result, curves)),
-        html.grid((figure, *_CAPTIONS[name]) for name, figure in run_figures(curves).items()),
-        html.text("h2", "Confidence metrics"),
-        html.text(
-            "p",
-            "Raw is the model's own confidence. The baseline knows only the user's activity and the rank. "
-            "A name with @k is about the first k places of the lists.",
-        ),
-        html.table(
-            ["Metric", "Calibrated", "Raw", "Baseline", "Meaning"],
-            (cells(key, *(test.get(prefix + key) for prefix in names.PREFIXES)) for key in confidence),
-        ),
-        html.text("h2", "Accuracy"),
-        html.table(
-            ["Metric", "Validation", "Test", "Meaning"],
-            (cells(k, result["valid"].get(k), test[k]) for k in accuracy),
-        ),
-        html.text("h2", "The surest recommendations, one for each user"),
-        html.table(
-            ["User", "Item", "Confidence", "Hit"],
-            (
-                (
-                    r.user_id,
-                    r.item_id,
-                    "-" if pd.isna(r.confidence) else f"{r.confidence:.2f}",
-                    "yes" if r.hit else "no",
-                )
-                for r in surest.itertuples()
-            ),
-        ),
-    ]
-    return html.page(f"{result['model']} on {result['dataset']}", parts)
+    return render(
+        "run.html",
+        title=f"{result['model']} on {result['dataset']}",
+        rows=result["rows"],
+        verdict=_verdict(result, curves),
+        illustrations=[
+            Illustration(figure, *_CAPTIONS[name]) for name, figure in run_figures(curves).items()
+        ],
+        stages=list(keys.STAGES),
+        confidence=_with_meanings(confidence_rows(result["test"])),
+        accuracy=_with_meanings(accuracy_rows(result["valid"], result["test"])),
+        surest=[
+            (row.user_id, row.item_id, _cell(row.confidence, 2), "yes" if row.hit else "no")
+            for row in surest.itertuples()
+        ],
+    )
+
+
+def _cell(value: float | None, digits: int = 4) -> str:
+    return "-" if pd.isna(value) else f"{value:.{digits}f}"
+
+
+def _with_meanings(rows: Rows) -> list[list[str]]:
+    return [[key, *map(_cell, values), keys.metric_of(key).meaning] for key, values in rows.items()]
 
 
 def _verdict(result: Mapping[str, Any], curves: dict[str, Any]) -> str:

@@ -1,56 +1,48 @@
 """Scores and confidences of given pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from recbole_conf.data.table import Table
-from recbole_conf.errors import UserError
-from recbole_conf.evaluator.evaluation import Evaluation
-from recbole_conf.evaluator.features import Profile
-from recbole_conf.model.scorer import Scorer
+from recbole_conf.core.arrays import Columns
+from recbole_conf.core.errors import UserError
+from recbole_conf.io.table import Table
+from recbole_conf.serving.fitted import Fitted
 
-_PAIRS_AT_ONCE, _PRIOR_USERS = 200_000, 256
+PairSource: TypeAlias = pd.DataFrame | Iterable[tuple[object, object]] | str | PathLike[str]
 
-
-def internal_ids(known: np.ndarray, ids: Any) -> np.ndarray:
-    """Each id's number; 0, the padding, for one that the data did not have."""
-    return pd.Index(known[1:], object).get_indexer(pd.Index(ids, object)) + 1
+_PAIRS_AT_ONCE = 200_000
 
 
-def predictions(evaluation: Evaluation, pairs: Any, **reading: Any) -> Iterator[pd.DataFrame]:
+def predictions(fitted: Fitted, pairs: PairSource, **reading: object) -> Iterator[pd.DataFrame]:
     """A block of rows at a time; at least one, so that the columns are known."""
-    split, empty = evaluation.split, True
-    for block in _pair_blocks(evaluation.config.final_config_dict, pairs, reading):
-        for start in range(0, max(len(block), empty), _PAIRS_AT_ONCE):
-            ids = block.iloc[start : start + _PAIRS_AT_ONCE].reset_index(drop=True)
-            users, items = (
-                internal_ids(split.user_ids, ids.user_id),
-                internal_ids(split.item_ids, ids.item_id),
-            )
-            known, empty = (users > 0) & (items > 0), False
-            columns = (_ratings if evaluation.ratings else _scores)(evaluation, users, items, known)
-            yield ids.assign(**columns, known=known)
+    names, is_first = fitted.dataset.vocabularies, True
+    for block in _pair_blocks(fitted.settings.flat(), pairs, reading):
+        for start in range(0, max(len(block), is_first), _PAIRS_AT_ONCE):
+            ids, is_first = block.iloc[start : start + _PAIRS_AT_ONCE].reset_index(drop=True), False
+            users, items = names.users.numbers(ids.user_id), names.items.numbers(ids.item_id)
+            columns = (_ratings if fitted.recommender.ratings else _scores)(fitted, users, items)
+            yield ids.assign(**columns, known=(users > 0) & (items > 0))
 
 
-def _pair_blocks(trained: dict[str, Any], pairs: Any, reading: dict[str, Any]) -> Iterator[pd.DataFrame]:
+def _pair_blocks(
+    trained: Mapping[str, object], pairs: PairSource, reading: Mapping[str, object]
+) -> Iterator[pd.DataFrame]:
     if isinstance(pairs, str | PathLike):
         pairs = Path(pairs).expanduser()
     elif not isinstance(pairs, pd.DataFrame):
-        rows = list(pairs)
+        rows: list[Any] = list(pairs)
         if any(isinstance(row, str) or np.shape(row) != (2,) for row in rows):
             raise UserError(
                 "pairs must be a frame, a file, or a list such as [('ann', 'alien'), ('bo', 'up')]."
             )
         pairs = pd.DataFrame(rows, columns=["user_id", "item_id"], dtype=object)
-    settings: dict[str, Any] = (
-        trained | {"layout": "auto", "encoding": None, "field_separator": "\t"} | reading
-    )
-    fields = [settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"]]
+    settings = {**trained, "layout": "auto", "encoding": None, "field_separator": "\t", **reading}
+    fields = [str(settings["USER_ID_FIELD"]), str(settings["ITEM_ID_FIELD"])]
     try:
         table = Table(pairs, settings, fields, [])
     except UserError:  # the training data's own names are not there, but the usual ones may be
@@ -61,45 +53,27 @@ def _pair_blocks(trained: dict[str, Any], pairs: Any, reading: dict[str, Any]) -
     yield pd.DataFrame(columns=["user_id", "item_id"])
 
 
-def _ratings(
-    evaluation: Any, users: np.ndarray, items: np.ndarray, known: np.ndarray
-) -> dict[str, np.ndarray]:
-    forecasts = evaluation.ratings.forecasts(users, items)
-    prior = {"mean": forecasts["raw_"].mean.numpy(), "std": forecasts["raw_"].std.numpy()}
-    columns = evaluation.ratings.columns(forecasts)
-    return {name: np.where(known, values, prior.get(name, np.nan)) for name, values in columns.items()}
+def _ratings(fitted: Fitted, users: np.ndarray, items: np.ndarray) -> Columns:
+    """A pair with an unknown id gets the model's own mean and std, and nothing else."""
+    assert fitted.recommender.ratings is not None
+    distinct, rows = np.unique(users, return_inverse=True)
+    estimates = fitted.recommender.ratings.predict(fitted.split.train.queries(distinct), rows, items)
+    prior, is_known = {"mean": estimates.raw.mean, "std": estimates.raw.std}, (users > 0) & (items > 0)
+    return {
+        name: np.where(is_known, values, prior.get(name, np.nan))
+        for name, values in estimates.columns().items()
+    }
 
 
-def _scores(
-    evaluation: Evaluation, users: np.ndarray, items: np.ndarray, known: np.ndarray
-) -> dict[str, np.ndarray]:
-    scorer, calibrator = evaluation.scorer(), evaluation.calibrators.get("")
+def _scores(fitted: Fitted, users: np.ndarray, items: np.ndarray) -> Columns:
+    """A pair with an unknown id gets a mean score, and no confidence."""
     columns = {name: np.full(len(users), np.nan) for name in ("score", "raw_confidence", "confidence")}
-    order = np.argsort(users, kind="stable")
-    for block in scorer.blocks(np.unique(users[users > 0])):
-        chosen = order[slice(*np.searchsorted(users[order], [block[0], block[-1] + 1]))]
-        scores, rows = scorer.rows(block), np.searchsorted(block, users[chosen])
-        profile = Profile(scorer, block, scores) if calibrator else None
-        scores[:, 0] = scores[:, 1:].mean(dim=1)  # an unknown item's prior
-        found = scores.cpu().numpy()[rows, items[chosen]]
-        columns["score"][chosen] = found
-        chosen, rows, found = (values[known[chosen]] for values in (chosen, rows, found))
-        columns["raw_confidence"][chosen] = scorer.raw_confidence(users[chosen], items[chosen], found)
-        if calibrator and profile:
-            columns["confidence"][chosen] = calibrator.test_probability(
-                profile.features(rows, items[chosen], found)
-            )
-    if (users == 0).any():
-        columns["score"][users == 0] = _mean_scores(scorer)[items[users == 0]]
+    if (has_user := users > 0).any():
+        distinct, rows = np.unique(users[has_user], return_inverse=True)
+        found = fitted.recommender.predict(fitted.split.train.queries(distinct), rows, items[has_user])
+        for name in columns.keys() & found.keys():
+            columns[name][has_user] = found[name]
+    if not has_user.all():
+        columns["score"][~has_user] = fitted.mean_scores[items[~has_user]]
+    columns["raw_confidence"][items == 0] = columns["confidence"][items == 0] = np.nan
     return columns
-
-
-def _mean_scores(scorer: Scorer) -> np.ndarray:
-    """An unknown user's prior: each item's mean score over a fixed sample of users."""
-    users = np.random.default_rng(0).permutation(np.flatnonzero(scorer.split.train.pairs.counts))[
-        :_PRIOR_USERS
-    ]
-    means = np.sum(
-        [scorer.rows(block).sum(dim=0).cpu().numpy() for block in scorer.blocks(users)], axis=0
-    ) / len(users)
-    return np.r_[means[1:].mean(), means[1:]]

@@ -7,8 +7,8 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from recbole_conf.errors import UserError
-from recbole_conf.store import tensors
+from recbole_conf.core.errors import UserError
+from recbole_conf.io import tensors
 from recbole_conf.store.folder import CHECKPOINT
 
 logger = logging.getLogger(__name__)

@@ -1,29 +1,21 @@
 """Claiming a folder for a run, and writing to it so that it never looks finished before it is."""
 
-import hashlib
 import itertools
-import json
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
 from filelock import FileLock, Timeout
 
-from recbole_conf.errors import UserError
+from recbole_conf.core.errors import UserError
+from recbole_conf.io.writing import WriteError, write_file
+from recbole_conf.settings.sections import Settings
 
-FORMAT_VERSION = 1
 RESULT, CHECKPOINT = "result.json", "checkpoint.safetensors"
 _UNFINISHED = ".unfinished"  # marks a folder as ours while it has no result, and holds the run's fingerprint
 _LOCK = ".lock"
-
-
-class WriteError(UserError):
-    """The disk refused. Unlike after a mistake in the settings, the same run can go on later."""
 
 
 def check_free(output_dir: str | None) -> None:
@@ -38,9 +30,9 @@ def check_free(output_dir: str | None) -> None:
 
 
 @contextmanager
-def claim(settings: Mapping[str, Any], fingerprint: str) -> Iterator[Path]:
+def claim(settings: Settings, fingerprint: str) -> Iterator[Path]:
     """The run's folder, which no other run can enter meanwhile. `fingerprint` stands for its settings and data."""
-    stated = settings["output_dir"]
+    stated = settings.run.output_dir
     try:
         check_free(stated)
         path = Path(stated).expanduser() if stated else _default_folder(settings, fingerprint)
@@ -85,10 +77,10 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text)[:60]
 
 
-def _default_folder(settings: Mapping[str, Any], fingerprint: str) -> Path:
+def _default_folder(settings: Settings, fingerprint: str) -> Path:
     """That of the same run, if it was interrupted; else a new one."""
-    name = safe_name(f"{settings['model']}-{Path(settings['dataset']).name}")
-    parent = Path(settings["checkpoint_dir"]).expanduser()
+    name = safe_name(f"{settings.model}-{Path(settings.dataset).name}")
+    parent = Path(settings.run.checkpoint_dir).expanduser()
     parent.mkdir(parents=True, exist_ok=True)
     for marker in sorted(parent.glob(f"{name}-*/{_UNFINISHED}")):
         with suppress(OSError):  # it is still running, or has just ended
@@ -102,51 +94,3 @@ def _default_folder(settings: Mapping[str, Any], fingerprint: str) -> Path:
             path.mkdir()
             break
     return path
-
-
-def table_bytes(table: pd.DataFrame, header: bool = True) -> bytes:
-    return table.to_csv(sep="\t", index=False, header=header, lineterminator="\n").encode()
-
-
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    starts = range(0, max(len(table), 1), 500_000)
-    write_file(path, (table_bytes(table.iloc[start : start + 500_000], start == 0) for start in starts))
-
-
-def write_json(path: Path, content: Any) -> None:
-    write_file(path, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
-
-
-def write_file(path: Path, content: bytes | Iterable[bytes]) -> None:
-    with replacing(path) as partial, partial.open("wb") as stream:
-        stream.writelines([content] if isinstance(content, bytes) else content)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Where to write a file so that it appears at `path` whole or not at all."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-        mode = partial.stat().st_mode
-        yield partial
-        partial.chmod(mode)  # safetensors makes its files private
-        with partial.open("r+b") as stream:
-            os.fsync(stream.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise WriteError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
-
-
-def digest(*paths: Path) -> str:
-    """The SHA-256 of the files' bytes."""
-    total = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as stream:
-            while block := stream.read(2**22):
-                total.update(block)
-    return total.hexdigest()

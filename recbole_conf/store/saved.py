@@ -1,100 +1,82 @@
-"""Saving a fitted model with all that it needs, and opening it again."""
+"""From a fitted model to a folder's contents, and back."""
 
-import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recbole_conf import compat
-from recbole_conf.calibration.hit import HitCalibrator
-from recbole_conf.calibration.rating import RatingCalibrator
-from recbole_conf.compat.config import Config
-from recbole_conf.config.files import dump_settings, parse_value
-from recbole_conf.config.resolve import Settings, resolve
-from recbole_conf.errors import UserError
-from recbole_conf.evaluator.evaluation import Evaluation
-from recbole_conf.model.build import build_model
-from recbole_conf.store import state, tensors
-from recbole_conf.store.folder import FORMAT_VERSION, RESULT, digest, write_json
-from recbole_conf.store.run import Run
+from recbole_conf.assembly import build_recommender
+from recbole_conf.backend import patches
+from recbole_conf.backend.loading import dataset_class, plan_of
+from recbole_conf.calibration.hit_calibrators import CALIBRATORS
+from recbole_conf.calibration.rating_calibrator import RatingCalibrator
+from recbole_conf.configure import Setup
+from recbole_conf.core.errors import UserError
+from recbole_conf.finished_run import Run
+from recbole_conf.registry.lookup import find
+from recbole_conf.registry.spec import ModelSpec
+from recbole_conf.serving.fitted import Fitted
+from recbole_conf.settings.sections import Settings
+from recbole_conf.store import format_1
+from recbole_conf.store.contents import Contents, read_contents
+from recbole_conf.store.data_state import data_state, restore_data
+from recbole_conf.store.model_state import model_state, restore_model
 
-MODEL, DATA, CURVES = "model.safetensors", "data.safetensors", "curves.json"
+# Entry n turns format n + 1 into the next.
+_MIGRATIONS = (format_1.to_format_2,)
 
 
 def save_run(
-    path: Path, settings: Settings, evaluation: Evaluation, curves: dict[str, Any]
-) -> dict[str, str]:
-    """Write the files that `open_run` needs, and return their checksums."""
-    rating = evaluation.ratings and evaluation.ratings.calibrator
-    content = {
-        "settings": dump_settings(settings.values),
-        "own_class": settings.is_own_class,
-        "model": state.model_state(evaluation.model),
-        "calibrators": {
-            prefix: state.calibrator_state(one) for prefix, one in evaluation.calibrators.items()
-        },
-        "rating_calibrator": state.calibrator_state(rating) if rating else None,
-        "spare_users": evaluation.spare_users,
+    path: Path, spec: ModelSpec, fitted: Fitted, result: dict[str, Any], curves: dict[str, Any]
+) -> Run:
+    recommender = fitted.recommender
+    of_ratings = recommender.ratings.calibrator if recommender.ratings else None
+    model = {
+        "own_class": spec.origin == "user",
+        "model": model_state(fitted.model, spec),
+        "calibrators": {name: calibrator.state() for name, calibrator in recommender.calibrators.items()},
+        "least_history": recommender.least_history,
+        "rating_calibrator": of_ratings and of_ratings.state(),
+        "spare_users": fitted.spare_users,
     }
-    tensors.write(path / MODEL, content)
-    tensors.write(path / DATA, state.split_state(evaluation.split))
-    write_json(path / CURVES, curves)
-    return {name: digest(path / name) for name in (MODEL, DATA, CURVES)}
+    contents = Contents(
+        result, curves, fitted.settings.flat(), model, data_state(fitted.dataset, fitted.split)
+    )
+    return Run(path, contents.write(path), curves, fitted)
 
 
-@compat.quiet()
+@patches.quiet()
 def open_run(path: Path, model_class: type | None, use_gpu: bool) -> Run:
-    result = _checked_result(path)
-    fitted = tensors.read(path / MODEL)
-    values = parse_value(fitted["settings"])
-    if fitted["own_class"] and model_class is None:
-        name = values["model"]
+    contents = read_contents(path)
+    for migrate in _MIGRATIONS[contents.result["format_version"] - 1 :]:
+        contents = migrate(contents)
+    saved = contents.model
+    if saved["own_class"] and model_class is None:
+        name = contents.settings["model"]
         raise UserError(
             f"{path} holds your own model. Open it in Python: recbole_conf.load(path, model={name})."
         )
-    settings = resolve([], values, {"model": model_class or values["model"], "use_gpu": use_gpu, "gpu_id": 0})
-    config = Config(settings)
-    split = state.restore_split(tensors.read(path / DATA), config)
-    if state.is_fitted_when_built(settings.model_class):
-        model = state.empty_model(settings.model_class, fitted["model"], config["device"])
-    else:
-        model = build_model(settings, config, split)
+    setup = _setup(contents.settings | {"use_gpu": use_gpu, "gpu_id": 0}, model_class)
+    dataset, split = restore_data(contents.data, dataset_class(setup.settings), setup.config())
     try:
-        state.restore_model(model, fitted["model"], config["device"])
+        model = restore_model(saved["model"], setup, dataset, split.train)
     except RuntimeError as error:
-        raise UserError(f"The weights in {path} do not fit {config['model']}: {error}") from error
+        raise UserError(f"The weights in {path} do not fit {setup.spec.name}: {error}") from error
 
-    evaluation = Evaluation(config, split, model)
-    evaluation.spare_users = fitted["spare_users"]
-    evaluation.calibrators = {
-        p: state.restore_calibrator(HitCalibrator, s) for p, s in fitted["calibrators"].items()
-    }
-    if evaluation.ratings and fitted["rating_calibrator"]:
-        evaluation.ratings.calibrator = state.restore_calibrator(
-            RatingCalibrator, fitted["rating_calibrator"]
-        )
-    return Run(path, result, evaluation, json.loads((path / CURVES).read_bytes()))
+    recommender = build_recommender(
+        setup, model, dataset, split.train, plan_of(split, setup.settings).test.event
+    )
+    ratings = recommender.ratings
+    if ratings and saved["rating_calibrator"]:
+        ratings = replace(ratings, calibrator=RatingCalibrator.restore(saved["rating_calibrator"]))
+    calibrators = {name: CALIBRATORS[name]().restore(state) for name, state in saved["calibrators"].items()}
+    recommender = replace(
+        recommender, ratings=ratings, calibrators=calibrators, least_history=saved["least_history"]
+    )
+    fitted = Fitted(setup.settings, dataset, split, model, recommender, saved["spare_users"])
+    return Run(path, contents.result, contents.curves, fitted)
 
 
-def _checked_result(path: Path) -> dict[str, Any]:
-    if not (path / RESULT).is_file():
-        cause = f"it has no {RESULT}" if path.is_dir() else "there is no such folder"
-        raise UserError(
-            f"{path} is not a finished run: {cause}. If it was interrupted, run its command again."
-        )
-    name = RESULT
-    try:
-        result = json.loads((path / RESULT).read_bytes())
-        if result["format_version"] > FORMAT_VERSION:
-            raise UserError(
-                f"{path} has format {result['format_version']}, and this release reads up to {FORMAT_VERSION}. "
-                "Upgrade recbole_conf."
-            )
-        for name, expected in [(name, result["sha256"][name]) for name in (MODEL, DATA, CURVES)]:
-            if digest(path / name) != expected:
-                raise ValueError
-    except UserError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        cause = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else "is damaged"
-        raise UserError(f"{path / name} {cause}. Restore it from a copy, or train again.") from error
-    return result
+def _setup(values: dict[str, Any], model_class: type | None) -> Setup:
+    """From the saved settings alone: none of today's defaults may reach a stored run."""
+    spec = find(model_class or values["model"], values.get("backbone"))
+    return Setup(spec, Settings.of(values, spec.section({}, values.keys() - {"model", "dataset"})))

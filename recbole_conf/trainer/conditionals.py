@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.distributions import Gamma
 from torch.linalg import cholesky, solve_triangular
 
-from recbole_conf.kernels import normal
 from recbole_conf.model.sparse import Sparse, multiply
+from recbole_conf.trainer import normal_kernel
 
 _BLOCK_VALUES = 2**27  # of the precision matrices that a GPU factorises at once
 _SLAB = 32  # entries that are summed in one pass, so that their table stays in the cache
@@ -82,7 +82,7 @@ class Side:
         packed = self._outer_sums(weighted, inputs).mul_(own).add_(precision[tuple(self.triangle)])
         parts = packed, linear, torch.randn_like(linear)
         if linear.is_cpu:
-            self.vectors = torch.from_numpy(normal.draw(*(part.numpy() for part in parts)))
+            self.vectors = torch.from_numpy(normal_kernel.draw(*(part.numpy() for part in parts)))
         else:
             blocks = (part.split(max(_BLOCK_VALUES // packed.shape[1], 1)) for part in parts)
             self.vectors = torch.cat(list(map(draw_normal, *blocks)))

@@ -12,8 +12,8 @@ from recbole.trainer import Trainer as StockTrainer
 from recbole.utils import ModelType, early_stopping
 from tqdm import tqdm
 
-from recbole_conf.errors import UserError
-from recbole_conf.evaluator.names import is_better_when_bigger
+from recbole_conf.core.errors import UserError
+from recbole_conf.metrics.keys import metric_of
 from recbole_conf.model.base import Recommender
 from recbole_conf.trainer import randomness
 from recbole_conf.trainer.average import WeightAverage
@@ -41,7 +41,7 @@ class Trainer(StockTrainer):
         self.epochs: int = 1 if model.type == ModelType.TRADITIONAL else config["epochs"]
         self.eval_step: int = min(config["eval_step"], self.epochs) if self.epochs > 1 else 0
         self.valid_metric = config["valid_metric"].lower()
-        self.valid_metric_bigger = is_better_when_bigger(self.valid_metric)
+        self.valid_metric_bigger = metric_of(self.valid_metric).greater_is_better
         self.best_valid_score = -math.inf if self.valid_metric_bigger else math.inf
         self.best_epoch, self.cur_step = 0, 0
         self.history: list[dict[str, float]] = []

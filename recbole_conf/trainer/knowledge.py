@@ -4,15 +4,15 @@ from typing import Any
 
 import torch
 
-from recbole_conf.data.triples import JointBatches, TripleBatches
 from recbole_conf.trainer.gradient import Loss, Trainer, Validator
+from recbole_conf.trainer.triples import JointBatches, TripleBatches
 
 
 class KnowledgeTrainer(Trainer):
     """RecBole's default: both in each step, or in runs of `train_rec_step` and `train_kg_step` epochs."""
 
     def fit(self, train_data: Any, valid_data: Validator | None = None) -> None:
-        self.triples = TripleBatches(self.config, train_data.split)
+        self.triples = TripleBatches(self.config, train_data.dataset)
         self.generators.append(self.triples.generator)
         super().fit(train_data, valid_data)
 

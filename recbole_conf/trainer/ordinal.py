@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 
-from recbole_conf.data.batches import PREFERENCE, RatedPairBatches
-from recbole_conf.errors import UserError
+from recbole_conf.core.errors import UserError
+from recbole_conf.model.pairwise import PREFERENCE
+from recbole_conf.trainer.batches import RatedPairBatches
 from recbole_conf.trainer.gradient import Trainer, Validator
 
 _PAIRS = 200_000
@@ -17,7 +18,7 @@ class OrdRecTrainer(Trainer):
     def fit(self, train_data: Any, valid_data: Validator | None = None) -> None:
         super().fit(train_data, valid_data)
         try:
-            batches = RatedPairBatches(self.config.replace(train_batch_size=_PAIRS), train_data.split)
+            batches = RatedPairBatches(self.config.replace(train_batch_size=_PAIRS), train_data.dataset)
         except UserError:  # no user has two ratings that differ, so the weights stay the levels
             return
         batch, model = next(iter(batches)), self.model.eval()

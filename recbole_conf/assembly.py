@@ -1,0 +1,63 @@
+"""Making a model from its row of the registry, and a recommender from the model."""
+
+import traceback
+from typing import Any
+
+import psutil
+from recbole.utils import init_seed
+
+from recbole_conf.backend.dataset import Dataset
+from recbole_conf.calibration.rating_features import RatingFeatures
+from recbole_conf.configure import Setup, unknown_setting
+from recbole_conf.core.errors import UserError
+from recbole_conf.core.events import Events
+from recbole_conf.core.protocols import Event
+from recbole_conf.model.scorer import ModelScorer
+from recbole_conf.recommender.calibrated import CalibratedRecommender
+from recbole_conf.recommender.rating_predictor import RatingPredictor
+from recbole_conf.registry.memory import Workload
+
+
+def build_model(setup: Setup, dataset: Dataset, history: Events) -> Any:
+    """An untrained model for `dataset`, which holds the events `history`. One that cannot fit is refused."""
+    settings, config = setup.settings, dataset.config
+    _require_memory(setup, history)
+    init_seed(settings.run.seed, settings.run.reproducibility)
+    try:
+        model = setup.spec.load()(config, dataset).to(config["device"])
+    except AssertionError as error:  # how stock models check their settings
+        check = str(error) or traceback.extract_tb(error.__traceback__)[-1].line
+        raise UserError(f"{settings.model} refuses its settings: {check}") from error
+    if unread := setup.undeclared - config.keys_read:
+        raise unknown_setting(min(unread), [*config.keys_read, *(settings.flat().keys() - setup.undeclared)])
+    return model
+
+
+def build_recommender(
+    setup: Setup, model: Any, dataset: Dataset, history: Events, event: Event
+) -> CalibratedRecommender:
+    """The model with its weights as they are now, and no calibrator yet."""
+    scorer, evaluation, ratings = (
+        ModelScorer(model, setup.spec.abilities, dataset),
+        setup.settings.evaluation,
+        None,
+    )
+    if setup.spec.abilities.predicts_ratings:
+        features = RatingFeatures(history, model.scale, model.marginal.cpu().numpy())
+        ratings = RatingPredictor(
+            scorer.distribution, model.own_confidence, features, model.delta, evaluation.interval_level
+        )
+    return CalibratedRecommender(
+        scorer, event, history.pairs.item_counts, evaluation.eval_batch_size, ratings
+    )
+
+
+def _require_memory(setup: Setup, history: Events) -> None:
+    users, items = history.shape
+    needed = setup.spec.memory(Workload(users, items, int(history.pairs.counts.max()), setup.settings.flat()))
+    if needed > (present := psutil.virtual_memory().total):
+        raise UserError(
+            f"{setup.spec.name} would need about {needed / 1e9:,.0f} GB for {users - 1:,} users and {items - 1:,} "
+            f"items, and this machine has {present / 1e9:,.0f} GB. Use UAMF or MF with a modest embedding_size, or "
+            "keep fewer items with item_inter_num_interval."
+        )

@@ -1,0 +1,240 @@
+"""RecBole's `Dataset`, with the same rows and ids, on current pandas and without its silent faults."""
+
+from __future__ import annotations
+
+import logging
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from recbole.data.dataset import Dataset as StockDataset
+from recbole.data.interaction import Interaction
+from recbole.utils import FeatureSource, FeatureType
+
+from recbole_conf.backend.locate import Location
+from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.core.events import Events
+from recbole_conf.core.vocabulary import Vocabularies, Vocabulary
+from recbole_conf.io.table import Table
+from recbole_conf.settings.checking import checked
+from recbole_conf.settings.types import Interval, Several, Text
+
+logger = logging.getLogger(__name__)
+
+
+class Dataset(StockDataset):
+    """Reads, filters and numbers the rows. `recbole_conf.splitting` splits them."""
+
+    inter_feat: Any  # a frame while loading, then an Interaction
+    file_size_list: list[int]
+    has_rows = False
+
+    def __init__(self, config: Any, location: Location) -> None:
+        self.location = location
+        self.rating_field = config["RATING_FIELD"]
+        try:
+            super().__init__(config)
+        except UserError:
+            raise
+        except ValueError as error:  # RecBole's own checks of the settings against the columns
+            raise UserError(f"The settings do not fit the data: {error}") from error
+        self._change_feat_format()
+        self._drop_unused_col()
+
+    @cached_property
+    def vocabularies(self) -> Vocabularies:
+        return Vocabularies(
+            *(Vocabulary(self.field2id_token[field]) for field in (self.uid_field, self.iid_field))
+        )
+
+    @property
+    def event_fields(self) -> tuple[str, str, str, str]:
+        return self.uid_field, self.iid_field, self.rating_field, self.time_field
+
+    def events(self) -> Events:
+        columns = {field: values.numpy() for field, values in self.inter_feat.interaction.items()}
+        users, items, ratings, times = (columns.pop(field, None) for field in self.event_fields)
+        return Events(users, items, ratings, times, (self.user_num, self.item_num), columns)
+
+    def holding(self, events: Events) -> Dataset:
+        """A copy with these events as its only rows. It is all that a model sees."""
+        ratings = None if events.ratings is None else events.ratings.astype(np.float32)
+        columns = dict(
+            zip(self.event_fields, (events.users, events.items, ratings, events.times), strict=True)
+        )
+        columns |= events.extras
+        return self.copy(Interaction({name: torch.tensor(v) for name, v in columns.items() if v is not None}))
+
+    def _load_data(self, token: str, dataset_path: str) -> None:
+        super()._load_data(self.location.stem, str(self.location.folder))
+        for kind in ("user", "item"):
+            if (self.config["load_col"] or {}).get(kind) and vars(self)[f"{kind}_feat"] is None:
+                logger.warning(
+                    "load_col names columns of %s.%s, which is not there.", self.location.stem, kind
+                )
+
+    def _load_inter_feat(self, token: str, dataset_path: str) -> None:
+        paths = self.location.interaction_files(self.benchmark_filename_list)
+        parts: list[Any] = [self._load_feat(path, FeatureSource.INTERACTION) for path in paths]
+        if parts[0] is None:
+            raise UserError("load_col.inter must name the columns to read.")
+        for path, part in zip(paths, parts, strict=True):
+            if set(part) != set(parts[0]):
+                raise UserError(f"{path} and {paths[0]} have different columns.")
+        self.inter_feat = pd.concat(parts, ignore_index=True)
+        self.file_size_list = [len(part) for part in parts]
+
+    def _id_columns(self, kind: str) -> list[str]:
+        user, item = self.uid_field, self.iid_field
+        return {"inter": [user, item], "user": [user], "item": [item]}.get(kind, [])
+
+    def _load_feat(self, filepath: Any, source: Any) -> pd.DataFrame | None:
+        kind = source_name(source)
+        load_col = self.config["load_col"]
+        wanted = "*" if load_col is None else load_col.get(kind)
+        if not wanted:
+            return None
+        settings = self.config.final_config_dict | ({} if kind == "inter" else {"layout": "auto"})
+        unwanted = (self.config["unload_col"] or {}).get(kind) or []
+        origin = Path(filepath) if isinstance(filepath, str) else filepath
+        table = Table(origin, settings, self._id_columns(kind), None if wanted == "*" else wanted, unwanted)
+        frame, types = table.read(), table.types
+        if not table.is_atomic:
+            logger.info("%s", table.describe())
+        if kind == "inter" and frame.empty and not self.has_rows:
+            raise UserError(f"{table.name} has no rows to read.")
+        self.has_rows = True  # a later part of a ready-made split may be empty
+        if kind == "inter" and (scale := self.config["rating_scale"]) and self.rating_field in frame:
+            ratings = frame[self.rating_field].dropna()
+            wrong = ~ratings.between(*scale[:2])
+            if len(scale) == 3:
+                wrong |= ((steps := (ratings - scale[0]) / scale[2]) - steps.round()).abs() > 1e-6
+            if wrong.any():
+                line, rating = wrong.idxmax(), ratings[wrong].iloc[0]
+                raise UserError(
+                    f"{table.place} {line}: the rating {rating:g} is not on rating_scale {scale}."
+                )
+        for field, type_name in types.items():
+            length = 1
+            if type_name.endswith("_seq"):
+                limit = (self.config["seq_len"] or {}).get(field)
+                frame[field] = pd.Series([values[:limit] for values in frame[field]], frame.index, object)
+                length = max(self.field2seqlen.get(field, 0), max(map(len, frame[field]), default=0))
+            self.set_field_property(field, FeatureType(type_name), source, length)
+        return frame.reset_index(drop=True)
+
+    def _data_processing(self) -> None:
+        if self.benchmark_filename_list is not None:
+            self._remove_benchmark_repeats()
+        super()._data_processing()
+
+    def _filter_nan_user_or_item(self) -> None:
+        """Nothing to do: the reader leaves such rows out. The stock filter can drop the wrong row."""
+
+    def _surviving(self, rows: pd.DataFrame) -> pd.Index:
+        """The index of the latest (or earliest) row of each pair. Of equal times, file order decides."""
+        if self.time_field in rows:
+            rows = rows.sort_values(self.time_field, kind="stable", na_position="first")
+        keep = self.config["rm_dup_inter"] or "last"
+        return rows.index[~rows.duplicated([self.uid_field, self.iid_field], keep=keep)]
+
+    def _remove_duplication(self) -> None:
+        rows = self.inter_feat
+        if self.config["rm_dup_inter"] and self.time_field in rows:
+            # With this key set RecBole also reorders the rows, and the split depends on their order.
+            self.inter_feat = rows.sort_values(self.time_field)
+        repeated = rows[rows.duplicated([self.uid_field, self.iid_field], keep=False)]
+        if len(dropped := repeated.index.difference(self._surviving(repeated))):
+            self.inter_feat = self.inter_feat.drop(dropped)
+            kept = "earliest" if self.config["rm_dup_inter"] == "first" else "latest"
+            logger.warning("Dropped %d repeated rows; the %s row of each pair counts.", len(dropped), kept)
+
+    def _remove_benchmark_repeats(self) -> None:
+        """Leave each pair in the first file that has it, so that no training row is tested on."""
+        files = np.repeat(np.arange(len(self.file_size_list)), self.file_size_list)
+        kept = [np.sort(self._surviving(rows)) for _, rows in self.inter_feat.groupby(files)]
+        rows = self.inter_feat.loc[np.concatenate(kept)].drop_duplicates([self.uid_field, self.iid_field])
+        if dropped := len(self.inter_feat) - len(rows):
+            logger.warning("Dropped %d repeated rows; a pair stays in the first file that has it.", dropped)
+        self.file_size_list = np.bincount(files[rows.index], minlength=len(self.file_size_list)).tolist()
+        self.inter_feat = rows.reset_index(drop=True)
+
+    def _filter_by_field_value(self) -> None:
+        allowed_values = {}
+        for field, allowed in (self.config["val_interval"] or {}).items():
+            if field not in self.field2type:
+                hint = suggest(field, self.field2type)
+                raise UserError(f"val_interval names '{field}', which is not a loaded column.{hint}")
+            kind = Interval if field in self.float_like_fields else Several[Text]
+            allowed_values[field] = checked(kind, allowed, f"val_interval.{field}")
+        self.config["val_interval"] = allowed_values
+        super()._filter_by_field_value()
+
+    def _reset_index(self) -> None:
+        if self.inter_feat.empty:
+            raise UserError(
+                "The filters leave no rows. Loosen val_interval, user_inter_num_interval or "
+                "item_inter_num_interval."
+            )
+        super()._reset_index()
+
+    def _concat_remaped_tokens(self, remap_list: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        tokens = [
+            feat[field].to_numpy(object) if ftype == FeatureType.TOKEN else np.concatenate(list(feat[field]))
+            for feat, field, ftype in remap_list
+        ]
+        return np.concatenate(tokens), np.cumsum([len(part) for part in tokens])[:-1]
+
+    def _remap(self, remap_list: list[Any]) -> None:
+        if not remap_list:
+            return
+        tokens, ends = self._concat_remaped_tokens(remap_list)
+        codes, distinct = pd.factorize(tokens)
+        id_token = np.array(["[PAD]", *distinct], dtype=object)
+        token_id = {token: number for number, token in enumerate(id_token)}
+        for (feat, field, ftype), ids in zip(remap_list, np.split(codes + 1, ends), strict=True):
+            self.field2id_token.setdefault(field, id_token)
+            self.field2token_id.setdefault(field, token_id)
+            if ftype == FeatureType.TOKEN:
+                feat[field] = ids
+            else:
+                lists = np.split(ids, np.cumsum([len(values) for values in feat[field]])[:-1])
+                feat[field] = pd.Series(lists, feat.index, object)
+
+    def _fill_nan(self) -> None:
+        """Fill gaps in side features as RecBole means to. Ratings and times are never filled in."""
+        for feat in (vars(self)[name] for name in self.feat_name_list):
+            for field in feat.columns[feat.isna().any()].difference([self.rating_field, self.time_field]):
+                if self.field2type[field] == FeatureType.TOKEN:
+                    feat[field] = feat[field].fillna(0).astype(np.int64)
+                elif self.field2type[field] == FeatureType.FLOAT:
+                    feat[field] = feat[field].fillna(feat[field].mean())
+                else:
+                    feat[field] = feat[field].map(
+                        lambda v: v if isinstance(v, np.ndarray) else np.zeros(0, int)
+                    )
+
+    def _set_label_by_threshold(self) -> None:
+        """Nothing to do: `threshold` decides what counts as a hit, and the ratings stay."""
+
+    def _normalize(self) -> None:
+        """Rescale side features only, so that ratings and times stay as the user wrote them."""
+        exact = self.inter_feat.filter([self.rating_field, self.time_field]).copy()
+        super()._normalize()
+        self.inter_feat[list(exact)] = exact
+
+    def _dataframe_to_interaction(self, data: pd.DataFrame) -> Interaction:
+        # In float32, times less than two minutes apart collide.
+        exact = [field for field in (self.rating_field, self.time_field) if field in self.float_like_fields]
+        plain = [field for field in data if field in exact or self.field2type[field] == FeatureType.TOKEN]
+        columns = super()._dataframe_to_interaction(data.drop(columns=plain)).interaction
+        columns |= {field: torch.tensor(data[field].to_numpy()) for field in plain}
+        return Interaction(columns)
+
+
+def source_name(source: FeatureSource | str) -> str:
+    """RecBole marks a field with a `FeatureSource`, or with the suffix of a further file."""
+    return source.value if isinstance(source, FeatureSource) else source

@@ -1,0 +1,80 @@
+"""From `--dataset` to files on disk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.io.download import download
+from recbole_conf.settings.files import read_defaults, recbole_folder
+from recbole_conf.settings.sections import Settings
+
+
+@dataclass(frozen=True)
+class Location:
+    """A dataset's files are `folder/stem.inter`, `folder/stem.item` and so on."""
+
+    folder: Path
+    stem: str
+    suffix: str = ".inter"
+    frame: Any = None
+
+    @classmethod
+    def of(cls, frame: Any) -> "Location":
+        return cls(Path(), "DataFrame", frame=frame)
+
+    def beside(self, suffix: str) -> Path:
+        return self.folder / f"{self.stem}.{suffix}"
+
+    def interaction_files(self, parts: Sequence[str] | None) -> list[Any]:
+        if self.frame is not None:
+            if parts:
+                raise UserError("benchmark_filename names files, so it does not apply to a DataFrame.")
+            return [self.frame]
+        stems = [f"{self.stem}.{part}" for part in parts] if parts else [self.stem]
+        paths = [self.folder / (stem + self.suffix) for stem in stems]
+        for path in paths:
+            if not path.is_file():
+                found = sorted(other.name for other in self.folder.glob("*.inter"))
+                hint = f" The folder has {', '.join(found)}; benchmark_filename names a split's parts."
+                raise UserError(f"There is no file {path}.{hint if found else ''}")
+        return paths
+
+
+def known_urls() -> dict[str, str]:
+    """RecBole's list of datasets to download."""
+    return {str(k): url for k, url in read_defaults(recbole_folder() / "properties/dataset", "url").items()}
+
+
+def locate(settings: Settings) -> Location:
+    """Look in `data_path`, then at the name as a path, then in RecBole's wheel; else download."""
+    name, data_path = settings.dataset, Path(settings.data.data_path)
+    path, wheel = Path(name).expanduser(), recbole_folder() / "dataset_example"
+    for folder in (data_path / name, path, wheel / name):
+        if folder.is_dir() and any(folder.glob("*.inter")):
+            return Location(folder, folder.resolve().name if folder.name in ("", "..") else folder.name)
+    if path.is_file():
+        return Location(path.parent, path.stem, path.suffix)
+    if path.name != name or path.suffix in (
+        ".inter",
+        ".csv",
+        ".tsv",
+        ".dat",
+        ".txt",
+        ".parquet",
+        ".gz",
+        ".zip",
+    ):
+        raise UserError(f"There is no dataset file at {path}.")
+
+    urls = known_urls()
+    url = settings.data.download_url or urls.get(name)
+    if url is None:
+        local = [file.parent.name for file in data_path.glob("*/*.inter")]
+        raise UserError(
+            f"There is no dataset '{name}'.{suggest(name, [*local, *urls])} "
+            f"For your own data, write {data_path / name / name}.inter or give a file's path."
+        )
+    download(url, data_path / name, settings.data.download_timeout, settings.run.show_progress)
+    return Location(data_path / name, name)

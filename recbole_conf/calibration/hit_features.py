@@ -1,0 +1,76 @@
+"""What a calibrator of lists is told about a pair."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_conf.core.arrays import Columns, Places
+from recbole_conf.core.protocols import Scores
+from recbole_conf.core.queries import Queries
+
+
+def hide(scores: Tensor, places: Places) -> Tensor:
+    """Set these places to minus infinity, in place."""
+    rows, items = places
+    flat = torch.as_tensor(rows * scores.shape[1] + items, device=scores.device)
+    scores.view(-1).index_fill_(0, flat, -torch.inf)
+    return scores
+
+
+class Ranks:
+    """Where a score stands in its row of a matrix. Equal scores share their mean rank."""
+
+    def __init__(self, scores: Tensor) -> None:
+        # numpy's vectorised sort is many times faster than torch's on a CPU.
+        self.ascending = torch.from_numpy(np.sort(scores.numpy())) if scores.is_cpu else scores.sort().values
+
+    def of(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The rank, from 1, of each value. `rows` must be in ascending order."""
+        counts = np.bincount(rows, minlength=len(self.ascending))
+        places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+        padded = np.zeros((len(counts), counts.max(initial=0)), values.dtype)
+        padded[rows, places] = values
+        queries = torch.as_tensor(padded).to(self.ascending)
+        below, upto = (torch.searchsorted(self.ascending, queries, right=side) for side in (False, True))
+        return self.ascending.shape[1] - ((below + upto).cpu().numpy()[rows, places] - 1) / 2
+
+
+class HitFeatures:
+    """Describes a pair by where its score stands among those of the items outside the user's history.
+
+    Nothing else is hidden, whatever a list leaves out, so a pair has the same features wherever it is met.
+
+    Attributes:
+        open_scores: [queries, items], with the histories' items at minus infinity.
+    """
+
+    def __init__(self, queries: Queries, scores: Scores, item_counts: np.ndarray) -> None:
+        self.queries, self.scores, self.item_counts = queries, scores, item_counts
+        self.open_scores = hide(scores.values.clone(), queries.history.pairs())
+        self.ranks = Ranks(self.open_scores)
+
+        top = self.ranks.ascending[:, -1:].nan_to_num(neginf=0.0)
+        gaps = self.open_scores - top  # moments about the top score keep their precision whatever the offset
+        log_total = gaps.exp().sum(dim=1).clamp(min=1).log()
+        gaps.nan_to_num_(neginf=0.0)
+        n_hidden = torch.searchsorted(self.ranks.ascending, torch.full_like(top, -torch.inf), right=True)
+        n_open = (gaps.shape[1] - n_hidden[:, 0]).clamp(min=1)
+        mean = gaps.sum(dim=1).double() / n_open
+        variance = torch.linalg.vector_norm(gaps, dim=1).double().square() / n_open - mean.square()
+        moments = [top[:, 0].double(), mean, variance.clamp(min=1e-24).sqrt(), log_total.double()]
+        self.top, self.mean, self.std, self.log_total = torch.stack(moments).cpu().numpy()
+
+    def of(self, rows: np.ndarray, items: np.ndarray, values: np.ndarray) -> Columns:
+        """The features of pairs, given by their queries' rows (ascending), their items and their scores."""
+        gaps = values - self.top[rows]
+        features = {
+            "score": values.astype(float),
+            "z_score": np.arcsinh((gaps - self.mean[rows]) / self.std[rows]),
+            "log_softmax": gaps - self.log_total[rows],
+            "log_rank": np.log(np.maximum(self.ranks.of(rows, values), 1)),
+            "log_activity": np.log1p(self.queries.history.counts[rows]),
+            "log_popularity": np.log1p(self.item_counts[items]),
+        }
+        if (sigma := self.scores.sigma(rows, items)) is not None:
+            features["log_sigma"] = np.log(np.maximum(sigma, 1e-12, dtype=float))
+        return features

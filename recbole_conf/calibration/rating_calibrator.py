@@ -1,0 +1,106 @@
+"""A calibrated distribution and a conformal interval around a model's predicted rating."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_conf.calibration.network import Network
+from recbole_conf.distributions import Distribution, Masses
+
+# The fewest rows for which each kind of calibrator is used.
+NETWORK_ROWS, LINEAR_ROWS = 5000, 500
+_MOST_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class RatingCalibrator:
+    """Starts from the model's distribution, spread out by `widening`, and lets a network correct that.
+
+    The correction is to the log mass of each level or bin or, for a Gaussian on continuous ratings, to the log std.
+    `reach` is the interval's half-width in calibrated stds; None if there were too few rows for one.
+    """
+
+    kind: str
+    widening: float
+    network: Network | None
+    reach: float | None = None
+
+    @classmethod
+    def fit(cls, raw: Distribution, features: np.ndarray, ratings: Tensor, level: float) -> RatingCalibrator:
+        """Fit on three quarters of the validation rows, and find `reach` on the rest."""
+        order = torch.randperm(len(ratings), generator=torch.Generator().manual_seed(0))
+        spare = min(max(len(order) // 4, math.ceil(level / (1 - level)) + 1), len(order) // 2)
+        held, used = order[:spare], order[spare:][:_MOST_ROWS]
+
+        def part(rows: Tensor) -> tuple[Distribution, np.ndarray]:
+            return raw[rows], features[rows.numpy()]
+
+        fitted = cls._fit_distribution(*part(used), ratings[used])
+        centre = raw.mean[held]
+        errors = (ratings[held] - centre).abs() / spread_about(fitted.distribution(*part(held)), centre)
+        return replace(fitted, reach=conformal_quantile(errors.numpy(), level))
+
+    @classmethod
+    def _fit_distribution(cls, raw: Distribution, features: np.ndarray, ratings: Tensor) -> RatingCalibrator:
+        squares = ((ratings - raw.mean) / raw.std.clamp(min=raw.scale.span / 100)).square()
+        widening = math.sqrt((squares.sum().item() + 1) / (len(ratings) + 1))
+        if len(ratings) < LINEAR_ROWS:
+            return cls("scale", widening, None)
+        kind, scale = "network" if len(ratings) >= NETWORK_ROWS else "linear", raw.scale
+        outputs = len(scale.values) if _by_masses(raw) else 1
+        network = Network(features.shape[1], 32 if kind == "network" else 0, outputs)
+        # Levels go first, where the softmax is several times faster.
+        start, levels = _log_masses(raw, widening).float().T.contiguous(), scale.index(ratings)
+        squares = (squares / widening**2).float()
+
+        def loss(corrections: Tensor) -> Tensor:
+            if _by_masses(raw):
+                return -(start + corrections.T).log_softmax(dim=0).gather(0, levels[None]).sum()
+            return (corrections[:, 0] + squares * torch.exp(-2 * corrections[:, 0]) / 2).sum()
+
+        network.fit(features, loss, ridge=10.0, steps=80)
+        return cls(kind, widening, network)
+
+    def state(self) -> dict[str, object]:
+        weights = self.network and dict(self.network.state_dict())
+        return {"kind": self.kind, "widening": self.widening, "network": weights, "reach": self.reach}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> RatingCalibrator:
+        network = state["network"] and Network.from_weights(state["network"])
+        return cls(state["kind"], state["widening"], network, state["reach"])
+
+    def distribution(self, raw: Distribution, features: np.ndarray) -> Distribution:
+        corrections = torch.zeros(1, 1) if self.network is None else self.network.evaluate(features)
+        if isinstance(raw, Masses) or raw.scale.has_levels:
+            return Masses((_log_masses(raw, self.widening) + corrections).softmax(dim=1), raw.scale)
+        return replace(raw, std=raw.std * self.widening * corrections[:, 0].exp())
+
+
+def _by_masses(raw: Distribution) -> bool:
+    return isinstance(raw, Masses) or raw.scale.has_levels
+
+
+def _log_masses(raw: Distribution, widening: float) -> Tensor:
+    # The floor is there because real ratings have heavier tails than the models'.
+    if isinstance(raw, Masses):
+        return (raw.masses + 1e-3).log() / widening**2
+    return (replace(raw, std=raw.std * widening).log_masses().exp() + 1e-3).log()
+
+
+def spread_about(distribution: Distribution, centre: Tensor) -> Tensor:
+    """The root of the expected squared distance between the rating and `centre`."""
+    return torch.hypot(distribution.std, distribution.mean - centre)
+
+
+def conformal_quantile(errors: np.ndarray, level: float) -> float | None:
+    """A bound that a new error stays within with chance `level` or more; None if only infinity is one."""
+    place = math.ceil(round((len(errors) + 1) * level, 9))
+    return float(np.sort(errors)[place - 1]) if place <= len(errors) else None

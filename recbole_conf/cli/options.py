@@ -1,0 +1,22 @@
+"""Options that several commands take."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+
+def _only_one(context: click.Context, parameter: click.Parameter, values: tuple[object, ...]) -> object:
+    if len(set(values)) > 1:
+        raise click.BadParameter(f"it is given twice, as '{values[0]}' and as '{values[-1]}'.")
+    return values[0] if values else None
+
+
+def option(name: str, metavar: str, help: str, **more: Any) -> Callable[[Any], Any]:
+    """An option with a value, which is None if it is left out. Two differing values are refused."""
+    return click.option(name, metavar=metavar, help=help, multiple=True, callback=_only_one, **more)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that were typed, so that the function's own defaults hold for the rest."""
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,1 +1,0 @@
-"""Settings: their rules, their sources and their precedence."""

@@ -1,0 +1,63 @@
+"""What the layers ask of one another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from recbole_conf.core.arrays import Columns, Places
+from recbole_conf.core.queries import Queries
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from typing_extensions import Self
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What a model says of a batch of queries. A pair is given as its query's row and its item.
+
+    Attributes:
+        values: [queries, items], with the padding item at minus infinity.
+        sigma: From rows and items to the spread of those scores; None if the model has none.
+        own_confidences: From rows, items and their scores to `raw_confidence`, and to any other
+            confidence of the model's own.
+    """
+
+    values: Tensor
+    sigma: Callable[[np.ndarray, np.ndarray], np.ndarray | None]
+    own_confidences: Callable[[np.ndarray, np.ndarray, np.ndarray], Columns]
+
+
+class Scorer(Protocol):
+    def score(self, queries: Queries, needed: Places | None = None) -> Scores:
+        """Every item's score for every query. If `needed` says which will be read, the rest may be 0."""
+
+
+class Calibrator(Protocol):
+    """From named features to the chance that a label is true. It knows no model and no split."""
+
+    def fit(self, X: Columns, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self: ...
+
+    def predict(self, X: Columns) -> np.ndarray: ...
+
+    def describe(self) -> dict[str, object]:
+        """What `result.json` records of it."""
+
+    def state(self) -> dict[str, object]:
+        """All that was fitted, as arrays, numbers and text."""
+
+    def restore(self, state: Mapping[str, Any]) -> Self: ...
+
+
+class Event(Protocol):
+    """What a confidence is the probability of, and how that follows from the chance of a calibration label."""
+
+    def ceiling(self, users: np.ndarray) -> np.ndarray:
+        """The highest chance that a calibration label of each user can have."""
+
+    def probability(self, chance: np.ndarray, users: np.ndarray, inclusion: np.ndarray | float) -> np.ndarray:
+        """`inclusion` is the chance that a miss is among the ranked candidates at all; hits always are."""

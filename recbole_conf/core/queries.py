@@ -1,0 +1,49 @@
+"""What a recommender is asked about: some users, and what each has done."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recbole_conf.core.pairs import spans
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Lists of events of differing lengths. List n is the `counts[n]` entries from `starts[n]` on.
+
+    A selection shares the three arrays of events, so it costs nothing to make.
+    """
+
+    items: np.ndarray
+    ratings: np.ndarray | None
+    times: np.ndarray | None
+    starts: np.ndarray
+    counts: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Histories:
+        return replace(self, starts=self.starts[rows], counts=self.counts[rows])
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """For every event: the number of its list, and its position in the arrays."""
+        return spans(self.starts, self.counts)
+
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """For every event: the number of its list, and its item."""
+        rows, positions = self.entries()
+        return rows, self.items[positions]
+
+
+@dataclass(frozen=True)
+class Queries:
+    """A batch of users by internal id, which is 0 for one whom the model does not know."""
+
+    users: np.ndarray
+    history: Histories
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Queries:
+        return replace(self, users=self.users[rows], history=self.history[rows])

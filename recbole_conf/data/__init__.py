@@ -1,1 +1,0 @@
-"""Finding, reading and splitting data; drawing negatives and candidates."""

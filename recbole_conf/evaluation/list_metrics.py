@@ -1,0 +1,80 @@
+"""From a ranking to its metrics, through RecBole's evaluator."""
+
+from collections.abc import Collection
+
+import numpy as np
+import torch
+from recbole.evaluator import Evaluator
+from recbole.evaluator.collector import DataStruct
+
+from recbole_conf.backend.registered_metrics import register_metrics
+from recbole_conf.distributions import RatingScale
+from recbole_conf.evaluation.ranking import Ranking
+from recbole_conf.metrics import keys
+from recbole_conf.settings.sections import Settings
+from recbole_conf.splitting.folds import Fold
+
+
+def list_metrics(
+    ranking: Ranking, fold: Fold, names: Collection[str], settings: Settings
+) -> dict[str, float]:
+    """The named metrics at every k of `topk`, unrounded. Those that are undefined are left out."""
+    register_metrics()
+    evaluation = settings.evaluation
+    data = _collect(ranking, fold, max(evaluation.topk))
+    if needs_gains(names):
+        _collect_gains(
+            data, fold, RatingScale.of(np.asarray(fold.history.ratings), settings.data.rating_scale)
+        )
+    options = {"metrics": names, "topk": evaluation.topk, "tail_ratio": evaluation.tail_ratio}
+    with np.errstate(invalid="ignore"):
+        values = Evaluator(options | {"metric_decimal_place": 15}).evaluate(data)
+    return {key: float(value) for key, value in values.items() if np.isfinite(value)}
+
+
+def needs_gains(names: Collection[str]) -> bool:
+    return any("gain" in keys.metric_of(name).needs for name in names)
+
+
+def _collect(ranking: Ranking, fold: Fold, k: int) -> DataStruct:
+    lists, history = ranking.lists, fold.history.pairs
+    place = np.searchsorted(fold.users, lists["user"]), lists["rank"] - 1
+
+    def matrix(values: np.ndarray, empty: float) -> np.ndarray:
+        filled = np.full((len(fold.users), k), empty)
+        filled[place] = values
+        return filled
+
+    data, wanted, hits = DataStruct(), fold.relevant.counts[fold.users], matrix(lists["hit"], 0)
+    data.set("rec.hit", hits)
+    data.set("rec.topk", torch.from_numpy(np.c_[hits, wanted]))
+    data.set("rec.items", torch.from_numpy(matrix(lists["item"], 0)))
+    data.set("data.num_items", history.shape[1])
+    seen = np.flatnonzero(history.item_counts)
+    data.set("data.count_items", dict(zip(seen.tolist(), history.item_counts[seen].tolist(), strict=True)))
+    if users := ranking.users:
+        data.set("rec.meanrank", torch.from_numpy(np.c_[users["rank_sum"], users["candidates"], wanted]))
+    for column in (f"{prefix}confidence" for prefix in keys.STAGES.values()):
+        if column in lists:
+            data.set(f"rec.{column}", matrix(lists[column], np.nan))
+    for column, values in ranking.rivals.items():
+        data.set(f"row.{column}", values)
+    return data
+
+
+def _collect_gains(data: DataStruct, fold: Fold, scale: RatingScale) -> None:
+    """An outcome's gain is its rating scaled to 0..1; any other item's is 0."""
+    rated, items = fold.outcomes.rated, data.get("rec.items").numpy().astype(np.int64)
+    pairs, gains = rated.pairs, np.zeros(len(rated.pairs))
+    gains[pairs.position(rated.users, rated.items)] = (np.asarray(rated.ratings) - scale.low) / scale.span
+    gains = gains.clip(0, 1)
+
+    users, found = np.broadcast_to(fold.users[:, None], items.shape), np.zeros(items.shape)
+    is_outcome = pairs.contains(users.ravel(), items.ravel()).reshape(items.shape)
+    found[is_outcome] = gains[pairs.position(users[is_outcome], items[is_outcome])]
+
+    highest_first, best = gains[np.lexsort((-gains, pairs.users))], np.zeros(items.shape)
+    rows, places = np.nonzero(np.arange(items.shape[1]) < pairs.counts[fold.users, None])
+    best[rows, places] = highest_first[pairs.starts[fold.users[rows]] + places]
+    data.set("rec.gain", found)
+    data.set("rec.best_gain", best)

@@ -1,1 +1,0 @@
-"""Metrics, and the passes over a model's scores that feed them."""

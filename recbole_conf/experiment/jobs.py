@@ -1,0 +1,154 @@
+"""From a suite to its runs. Whatever can be checked before training is checked here."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from recbole_conf.backend.loading import load_split
+from recbole_conf.backend.locate import locate
+from recbole_conf.configure import Setup, resolve, unknown_setting
+from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.experiment.suite import Suite, SuiteDataset, SuiteModel
+from recbole_conf.experiment.tuning import samples
+from recbole_conf.io.writing import digest
+from recbole_conf.metrics.keys import every_key
+from recbole_conf.pipeline.execute import fingerprint
+from recbole_conf.pipeline.training import require_ratings
+from recbole_conf.registry.lookup import all_model_keys, find
+from recbole_conf.settings.sections import GENERAL_KEYS, DataSettings, Settings
+from recbole_conf.store.folder import safe_name
+
+# What decides the rows, the candidates or the metrics, and so cannot differ between models.
+_SHARED = {
+    *DataSettings.model_fields,
+    "seed",
+    "protocol",
+    "eval_args",
+    "threshold",
+    "topk",
+    "model",
+    "dataset",
+}
+_SHARED |= {"drop_unseen_items", "confidence_delta", "interval_level"}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run. `values` are all its settings, and `order` is `random` or `time`."""
+
+    dataset: str
+    model: str
+    repeat: int
+    order: str
+    values: dict[str, Any]
+    search: dict[str, Any]
+    trials: int
+    threads: int
+    files_digest: str
+    folder: Path
+
+
+def files_digest(settings: Settings) -> str:
+    """Of the files that a run with these settings reads."""
+    location, kinds = locate(settings), settings.data.load_col or ("user", "item", "kg", "link")
+    others = [path for kind in sorted(kinds) if kind != "inter" and (path := location.beside(kind)).is_file()]
+    return digest(*location.interaction_files(settings.data.benchmark_filename), *others)
+
+
+def jobs_of(suite: Suite, output: Path) -> list[Job]:
+    for key in suite.search:
+        if not any(_has_setting(suite, model, key) for model in suite.models):
+            raise unknown_setting(key, [*GENERAL_KEYS, *all_model_keys()])
+    for model in suite.models:
+        if shared := [
+            key for key in (*model.settings, *model.search, *suite.search) if key.partition(".")[0] in _SHARED
+        ]:
+            raise UserError(
+                f"{model.label} cannot have a {shared[0]} of its own, since all models get the same rows and metrics."
+            )
+        if "valid_metric" in (*model.search, *suite.search):
+            raise UserError("valid_metric cannot be searched, since the trials are compared by it.")
+    jobs = [job for dataset in suite.datasets for job in _dataset_jobs(suite, dataset, output)]
+    known = every_key(topk := sorted({k for job in jobs for k in job.values["topk"]}))
+    if unknown := [key for key in suite.show or () if key.lower() not in known]:
+        raise UserError(
+            f"show names '{unknown[0]}', which is no metric with topk {topk}.{suggest(unknown[0], known)}"
+        )
+    return jobs
+
+
+def _dataset_jobs(suite: Suite, dataset: SuiteDataset, output: Path) -> Iterator[Job]:
+    models = [model for model in suite.models if dataset.models is None or model.label in dataset.models]
+
+    def setup(model: SuiteModel, *extra: dict[str, Any]) -> Setup:
+        first = {"report": False, "protocol": suite.protocol}
+        last = {"model": model.name, "dataset": dataset.name, "show_progress": False, "output_dir": None}
+        return resolve([], first, suite.settings, model.settings, dataset.settings, last, *extra)
+
+    setups = [setup(model) for model in models]
+    common: dict[str, Any] = {"linked_items_only": any(one.settings.data.linked_items_only for one in setups)}
+    shared = setup(models[0], common)
+    (training_rows, split), files = (
+        load_split(shared.settings, shared.config()),
+        files_digest(shared.settings),
+    )
+    for one in setups:
+        require_ratings(one, training_rows)
+    path = Path(dataset.name).expanduser()
+    if path.exists() and not Path(shared.settings.data.data_path, dataset.name).is_dir():
+        common["dataset"] = str(path.absolute())  # a worker may run elsewhere
+
+    for repeat, change in enumerate(_repeats(suite, dataset, shared.settings, split.train.times is not None)):
+        for model in models:
+            settings, search = setup(model, common, change).settings, _search(suite, model, dataset)
+            for key, choices in search.items():
+                for value in samples(choices):
+                    setup(model, common, change, {key: value})
+            trials, rule = suite.trials * bool(search), settings.evaluation.eval_args
+            labels = dataset.label, model.label
+            key = fingerprint(settings, files + json.dumps([labels, search, trials, suite.threads]))[:12]
+            folder = output / "runs" / "-".join([*map(safe_name, labels), str(repeat), key])
+            order = "time" if rule.order == "TO" or rule.split.TS else "random"
+            yield Job(*labels, repeat, order, settings.flat(), search, trials, suite.threads, files, folder)
+
+
+def _repeats(
+    suite: Suite, dataset: SuiteDataset, settings: Settings, has_times: bool
+) -> list[dict[str, Any]]:
+    """How each repeat's settings differ."""
+    if suite.folds:
+        if settings.data.benchmark_filename:
+            raise UserError(f"{dataset.label} has a ready-made split, so it cannot be cut into folds.")
+        return [
+            {"eval_args": {"split": {"KF": [suite.folds, fold]}, "order": "RO"}}
+            for fold in range(suite.folds)
+        ]
+    changes: list[dict[str, Any]] = [
+        {"seed": settings.run.seed + n} for n in range(dataset.repeats or suite.repeats)
+    ]
+    if suite.time_ordered_first and has_times and len(changes) > 1 and not settings.data.benchmark_filename:
+        changes[0]["eval_args"] = {"order": "TO"}
+    return changes
+
+
+def _has_setting(suite: Suite, model: SuiteModel, key: str) -> bool:
+    spec = find(model.name, (suite.settings | model.settings).get("backbone"))
+    return key.partition(".")[0] in (*GENERAL_KEYS, *spec.defaults())
+
+
+def _search(suite: Suite, model: SuiteModel, dataset: SuiteDataset) -> dict[str, Any]:
+    for key in model.search:
+        if not _has_setting(suite, model, key):
+            raise UserError(f"{model.label} has no setting '{key}' to search.")
+    fixed = model.settings | dataset.settings
+    search = {
+        key: space
+        for key, space in suite.search.items()
+        if key not in fixed and _has_setting(suite, model, key)
+    }
+    if (search := search | model.search) and not find_spec("optuna"):
+        raise UserError("A search needs another package: pip install optuna")
+    return search

@@ -1,0 +1,74 @@
+"""Which column of a table is the user, the item, the rating and the time."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from recbole_conf.core.errors import UserError, suggest
+
+# By the setting that names the column outright. A name in an earlier group wins over one in a later group.
+_USUAL = {
+    "USER_ID_FIELD": (
+        "userid",
+        "uid customerid reviewerid memberid visitorid",
+        "user username customer reviewer member critic",
+    ),
+    "ITEM_ID_FIELD": (
+        "itemid",
+        "iid movieid productid bookid artistid jokeid songid trackid businessid animeid asin isbn",
+        "item movie film product book artist song",
+        "title",
+    ),
+    "RATING_FIELD": ("rating", "ratings userrating bookrating starrating stars overall score"),
+    "TIME_FIELD": ("timestamp", "unixreviewtime datetime ratedat createdat ts", "date time"),
+}
+_GRAPH = {
+    "head_id": "HEAD_ENTITY_ID_FIELD",
+    "tail_id": "TAIL_ENTITY_ID_FIELD",
+    "relation_id": "RELATION_ID_FIELD",
+    "entity_id": "ENTITY_ID_FIELD",
+}
+ROLES = tuple(_USUAL)
+_TYPED = re.compile(r"(.*):(token_seq|float_seq|token|float)", re.IGNORECASE | re.DOTALL)
+
+
+def typed(cell: str) -> tuple[str, str | None]:
+    """`rating:float` -> the name and the atomic type; None for the type of a plain name."""
+    match = _TYPED.fullmatch(cell)
+    return (match[1].strip(), match[2].lower()) if match else (cell, None)
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def matches(names: Sequence[str], field: str, role: str | None) -> list[int]:
+    """The positions that could be `field`. Under its default name, a role's usual names count too."""
+    folded = [_folded(name) for name in names]
+    usual = _USUAL[role] if role and _folded(field) == _USUAL[role][0] else ()
+    for group in ([_folded(field)], *map(str.split, usual)):
+        if found := [place for place, name in enumerate(folded) if name in group]:
+            return [names.index(field)] if names.count(field) == 1 else found
+    return []
+
+
+def locate_columns(
+    source: object, names: Sequence[str], fields: Sequence[str], roles: Mapping[str, str]
+) -> dict[str, int]:
+    """The position of each field. Ratings and times may be absent, unless a setting gave them a name."""
+    places: dict[str, int] = {}
+    for field in fields:
+        role = roles.get(field)
+        found, setting = matches(names, field, role), role or _GRAPH.get(field, "load_col")
+        if len(found) > 1:
+            rivals = " and ".join(f"'{names[place]}'" for place in found)
+            raise UserError(
+                f"In {source}, the columns {rivals} could each be {field}. Name one with {setting}."
+            )
+        if found and found[0] not in places.values():
+            places[field] = found[0]
+        elif not (role and field in ("rating", "timestamp")):
+            raise UserError(
+                f"{source} has no column '{field}'; its columns are {', '.join(names[:30])}."
+                f"{suggest(field, names)} {setting} names the column to read."
+            )
+    return places

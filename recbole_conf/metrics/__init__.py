@@ -1,0 +1,1 @@
+"""Metrics as functions of arrays, and one catalogue of them."""

@@ -1,0 +1,26 @@
+"""What a model can do. The registry states it, so that nothing has to inspect a model to find out."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """Attributes:
+    predicts_ratings: It is a `RatingModel`.
+    needs_graph: It reads a knowledge graph.
+    gives_sigma: It has `score_sigma(users, items)`.
+    gives_confidence: It has `raw_confidence(users, items, scores)`.
+    compresses: It has `uncompressed_confidence(users, items, scores)`.
+    scores_agree: `predict` and `full_sort_predict` give the same scores, in new tensors.
+    is_fitted_when_built: Its constructor does all the work, as EASE's does.
+    is_backbone: ConfGNNRec can wrap it.
+    """
+
+    predicts_ratings: bool = False
+    needs_graph: bool = False
+    gives_sigma: bool = False
+    gives_confidence: bool = False
+    compresses: bool = False
+    scores_agree: bool = False
+    is_fitted_when_built: bool = False
+    is_backbone: bool = False

@@ -1,0 +1,1 @@
+"""Stock models with a fault mended. Each keeps its name."""

@@ -1,0 +1,133 @@
+"""The one way from scores to features to a probability."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_conf.calibration.hit_calibrators import CEILING, prefix_of
+from recbole_conf.calibration.hit_features import HitFeatures, hide
+from recbole_conf.core.arrays import Columns, Places, concatenate
+from recbole_conf.core.pairs import PairSet
+from recbole_conf.core.protocols import Calibrator, Event, Scorer
+from recbole_conf.core.queries import Queries
+from recbole_conf.recommender.rating_predictor import RatingPredictor
+
+
+@dataclass(frozen=True)
+class CalibratedRecommender:
+    """Answers queries with scores and the probability of `event`. It holds no split.
+
+    Attributes:
+        item_counts: Each item's number of users in the rows that the model was fitted on.
+        scores_at_once: The most scores that are held at one time.
+        ratings: For a rating model, what it says of ratings.
+        calibrators: By name. `main` gives `confidence`; with none, only the raw confidence is stated.
+        least_history: The shortest history for which the confidence was measured. Below it, it is NaN.
+    """
+
+    scorer: Scorer
+    event: Event
+    item_counts: np.ndarray
+    scores_at_once: int
+    ratings: RatingPredictor | None = None
+    calibrators: Mapping[str, Calibrator] = field(default_factory=dict)
+    least_history: int = 0
+
+    def blocks(self, count: int) -> Iterator[slice]:
+        """Slices of `count` queries, each small enough to assess."""
+        size = max(self.scores_at_once // len(self.item_counts), 1)
+        return (slice(start, start + size) for start in range(0, count, size))
+
+    def assess(self, queries: Queries, needed: Places | None = None) -> Assessment:
+        """Score one block. `needed` may name the only pairs that will be read."""
+        return Assessment(self, queries, None if self.calibrators else needed)  # features need every score
+
+    def predict(self, queries: Queries, rows: np.ndarray, items: np.ndarray) -> Columns:
+        """`score` and the confidences of each pair, in their order. Item 0 gets the user's mean score."""
+        order, found = np.argsort(rows, kind="stable"), []
+        rows, items = rows[order], items[order]
+        for block in self.blocks(len(queries)):
+            inside = slice(*np.searchsorted(rows, [block.start, block.stop]))
+            assessment, places = self.assess(queries[block]), (rows[inside] - block.start, items[inside])
+            values = assessment.read(places)
+            is_unknown = places[1] == 0
+            if is_unknown.any():
+                values[is_unknown] = (
+                    assessment.scores.values[:, 1:].mean(dim=1).cpu().numpy()[places[0][is_unknown]]
+                )
+            found.append({"score": values} | assessment.confidences(*places, values))
+        return {name: values[np.argsort(order)] for name, values in concatenate(found).items()}
+
+    def recommend(self, queries: Queries, k: int, hidden: PairSet) -> Columns:
+        """`row`, `item`, `rank`, `score` and the confidences of each query's best `k` items outside `hidden`."""
+        found = []
+        for block in self.blocks(len(queries)):
+            assessment = self.assess(queries[block])
+            assessment.leave_out(hidden.places(queries.users[block]))
+            top = assessment.top(k)
+            top |= assessment.confidences(top["row"], top["item"], top["score"])
+            found.append(top | {"row": top["row"] + block.start})
+        return concatenate(found)
+
+
+class Assessment:
+    """One block of queries, scored. A pair is given as its query's row in the block, and its item."""
+
+    def __init__(self, recommender: CalibratedRecommender, queries: Queries, needed: Places | None) -> None:
+        self.recommender, self.queries = recommender, queries
+        self.scores = recommender.scorer.score(queries, needed)
+
+    @cached_property
+    def listable(self) -> Tensor:
+        """The scores, with those that no list may hold struck out. A copy, if the features need them whole."""
+        return self.scores.values.clone() if self.recommender.calibrators else self.scores.values
+
+    def read(self, places: Places) -> np.ndarray:
+        """The scores of these pairs. Without calibrators, read them before any is left out."""
+        return self.scores.values[self._index(places)].cpu().numpy()
+
+    def leave_out(self, places: Places) -> None:
+        hide(self.listable, places)
+
+    def keep_only(self, places: Places) -> None:
+        index = self._index(places)
+        self.listable = torch.full_like(self.listable, -torch.inf).index_put_(index, self.listable[index])
+
+    def top(self, k: int) -> Columns:
+        """The `row`, `item`, `rank` and `score` of each filled place in the lists of length `k`."""
+        values, items = (part.cpu().numpy() for part in self.listable.topk(min(k, self.listable.shape[1])))
+        rows, places = np.nonzero(values > -np.inf)
+        return {"row": rows, "item": items[rows, places], "rank": places + 1, "score": values[rows, places]}
+
+    @cached_property
+    def hit_features(self) -> HitFeatures:
+        return HitFeatures(self.queries, self.scores, self.recommender.item_counts)
+
+    def features(self, rows: np.ndarray, items: np.ndarray, values: np.ndarray) -> Columns:
+        """What a calibrator is given. `rows` must be in ascending order, and `values` are the pairs' scores."""
+        ceiling = self.recommender.event.ceiling(self.queries.users[rows])
+        return self.hit_features.of(rows, items, values) | {CEILING: ceiling}
+
+    def confidences(
+        self, rows: np.ndarray, items: np.ndarray, values: np.ndarray, inclusion: np.ndarray | float = 1.0
+    ) -> Columns:
+        """The model's own, and each calibrator's. `inclusion` is the chance that a miss is a candidate."""
+        recommender, found = self.recommender, self.scores.own_confidences(rows, items, values)
+        if recommender.calibrators:
+            features = self.features(rows, items, values)
+            is_measured = self.queries.history.counts[rows] >= recommender.least_history
+            for name, calibrator in recommender.calibrators.items():
+                stated = recommender.event.probability(
+                    calibrator.predict(features), self.queries.users[rows], inclusion
+                )
+                found[f"{prefix_of(name)}confidence"] = np.where(is_measured, stated, np.nan)
+        return found
+
+    def _index(self, places: Places) -> tuple[Tensor, ...]:
+        return tuple(torch.as_tensor(part, device=self.listable.device) for part in places)

@@ -1,0 +1,86 @@
+"""What a rating model says of a pair, before and after calibration."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_conf.calibration.rating_calibrator import RatingCalibrator, spread_about
+from recbole_conf.calibration.rating_features import RatingFeatures
+from recbole_conf.core.arrays import Columns
+from recbole_conf.core.queries import Queries
+from recbole_conf.distributions import Distribution
+
+
+@dataclass(frozen=True)
+class RatingEstimate:
+    """One stage's answer for some pairs. `mean` is always the model's own."""
+
+    distribution: Distribution
+    mean: np.ndarray
+    std: np.ndarray
+    confidence: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+@dataclass(frozen=True)
+class RatingEstimates:
+    raw: RatingEstimate
+    calibrated: RatingEstimate | None
+
+    def columns(self) -> Columns:
+        """The columns of `predictions.tsv` from `mean` on."""
+        raw, calibrated = self.raw, self.calibrated
+        columns = {"mean": raw.mean, "std": raw.std, "raw_confidence": raw.confidence}
+        names = ("std", "confidence", "lower", "upper")
+        if calibrated is None:
+            return columns | {name: np.full(len(raw.mean), np.nan) for name in names}
+        return columns | {name: vars(calibrated)[name] for name in names}
+
+
+@dataclass(frozen=True)
+class RatingPredictor:
+    """Attributes:
+    distribution: From queries, rows and items to the model's own distribution.
+    own_confidence: From that to the model's own confidence.
+    delta: The confidence is the chance that the rating lies this near to the mean.
+    level: The share of ratings that an interval should hold.
+    """
+
+    distribution: Callable[[Queries, np.ndarray, np.ndarray], Distribution]
+    own_confidence: Callable[[Distribution], Tensor]
+    features: RatingFeatures
+    delta: float
+    level: float
+    calibrator: RatingCalibrator | None = None
+
+    def predict(self, queries: Queries, rows: np.ndarray, items: np.ndarray) -> RatingEstimates:
+        raw = self.distribution(queries, rows, items)
+        mean = raw.mean
+        own = self._estimate(raw, mean, raw.std, self.own_confidence(raw), raw.interval(self.level))
+        if self.calibrator is None:
+            return RatingEstimates(own, None)
+        calibrated = self.calibrator.distribution(raw, self.features.of(raw, queries, rows, items))
+        std = spread_about(calibrated, mean)
+        reach = std * (torch.inf if self.calibrator.reach is None else self.calibrator.reach)
+        confidence = calibrated.within(mean, self.delta)
+        return RatingEstimates(
+            own, self._estimate(calibrated, mean, std, confidence, (mean - reach, mean + reach))
+        )
+
+    @staticmethod
+    def _estimate(
+        distribution: Distribution,
+        mean: Tensor,
+        std: Tensor,
+        confidence: Tensor,
+        interval: tuple[Tensor, Tensor],
+    ) -> RatingEstimate:
+        lower, upper = (
+            interval[0].clamp(min=distribution.scale.low),
+            interval[1].clamp(max=distribution.scale.high),
+        )
+        return RatingEstimate(distribution, *(part.numpy() for part in (mean, std, confidence, lower, upper)))

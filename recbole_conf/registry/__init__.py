@@ -1,0 +1,1 @@
+"""One table of models. Listing them imports no torch."""

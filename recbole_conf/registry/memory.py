@@ -1,0 +1,41 @@
+"""Rough figures, in bytes, for the largest arrays of each kind of model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Workload:
+    users: int
+    items: int
+    longest_history: int
+    settings: Mapping[str, Any]
+
+    @property
+    def embedding_size(self) -> int:
+        size = self.settings.get("embedding_size")
+        return size if isinstance(size, int) else 0
+
+
+def embeddings(work: Workload) -> int:
+    copies = 6  # the weights, their gradient, two moments, the average and the best
+    return (work.users + work.items) * work.embedding_size * 4 * copies
+
+
+def items_squared(bytes_each: int) -> Callable[[Workload], int]:
+    return lambda work: bytes_each * work.items**2
+
+
+def users_by_items(work: Workload) -> int:
+    return 24 * work.users * work.items
+
+
+def padded_histories(work: Workload) -> int:
+    return embeddings(work) + 20 * work.users * work.longest_history
+
+
+def posterior_draws(work: Workload) -> int:
+    settings, size = work.settings, work.embedding_size
+    draws = int(settings["epochs"] * (1 - settings["burn_in"]) / settings["thinning"]) + 1
+    return (work.users + work.items) * draws * (size + 3) * 8 + max(work.users, work.items) * size**2 * 6

@@ -1,0 +1,204 @@
+"""The table of models. A row is a family, a name, and whatever differs from that family."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from recbole_conf.model.abilities import Abilities
+from recbole_conf.registry import memory
+from recbole_conf.registry.spec import ModelSpec
+from recbole_conf.settings.files import recbole_folder
+from recbole_conf.settings.types import ANY_CASE, Count, ListOf, Positive, Share, Weight
+
+# A family's source is its base class, so a user's own subclass of that belongs to it too.
+GENERAL = ModelSpec("general", "recbole.model.abstract_recommender:GeneralRecommender", "stock")
+KNOWLEDGE = ModelSpec(
+    "knowledge_aware",
+    "recbole.model.abstract_recommender:KnowledgeRecommender",
+    "stock",
+    trainer="knowledge:KnowledgeTrainer",
+    abilities=Abilities(needs_graph=True),
+)
+PAIRWISE = ModelSpec(
+    "pairwise",
+    "recbole_conf.model.pairwise:PairwiseRecommender",
+    "ours",
+    batches="pairwise_batches",
+    declares_settings=True,
+    abilities=Abilities(gives_sigma=True, gives_confidence=True),
+)
+RATING = ModelSpec(
+    "rating",
+    "recbole_conf.model.rating:RatingModel",
+    "ours",
+    batches="rating_batches",
+    declares_settings=True,
+    abilities=Abilities(predicts_ratings=True, gives_sigma=True, gives_confidence=True),
+)
+FAMILIES = (GENERAL, KNOWLEDGE, PAIRWISE, RATING)
+
+_AUTOENCODER = replace(GENERAL, batches="user_batches", memory=memory.padded_histories)
+_WITH_HISTORIES = replace(GENERAL, memory=memory.padded_histories)
+_CLOSED_FORM = GENERAL.can(is_fitted_when_built=True)
+
+
+def _choice(*options: str) -> object:
+    return Annotated[Literal[options], ANY_CASE]
+
+
+def _ours(family: ModelSpec, name: str, about: str, module: str = "named", **changes: Any) -> ModelSpec:
+    source = f"recbole_conf.model.{module}:{name}"
+    row = replace(family, name=name, source=source, origin="ours", about=about, declares_settings=True)
+    return replace(row, **changes).can(scores_agree=True)
+
+
+def _stock(family: ModelSpec, name: str, mended_in: str | None = None, **changes: Any) -> ModelSpec:
+    module = f"recbole_conf.model.mended.{mended_in}" if mended_in else _stock_module(family, name)
+    return replace(family, name=name, source=f"{module}:{name}", **changes)
+
+
+def _stock_module(family: ModelSpec, name: str) -> str:
+    kind = "knowledge_aware" if family.abilities.needs_graph else "general"
+    return f"recbole.model.{kind}_recommender.{name.lower()}"
+
+
+def confident(backbone: ModelSpec) -> ModelSpec:
+    """ConfGNNRec, which trains as its backbone does."""
+    about = "compressed scores and a confidence penalty, on the model named by --backbone"
+    source = "recbole_conf.model.conf_gnnrec:wrap"
+    row = replace(backbone, name="ConfGNNRec", source=source, origin="ours", about=about, backbone=backbone)
+    return replace(row, declares_settings=True).can(gives_confidence=True, compresses=True, is_backbone=False)
+
+
+_LIGHTGCN = _stock(GENERAL, "LightGCN", "lightgcn").can(is_backbone=True)
+_AGGREGATORS = {"aggregator": _choice("sum", "neighbor", "concat")}
+_COMPILED = "compiled:CompiledTrainer"
+_ROWS = (
+    _ours(
+        PAIRWISE,
+        "UAMF",
+        "matrix factorisation with a Gaussian score, by Gaussian BPR",
+        compiled_trainer=_COMPILED,
+    ),
+    _ours(PAIRWISE, "BPRMF", "the same without a variance, by logistic BPR", compiled_trainer=_COMPILED),
+    _ours(RATING, "Biases", "ratings: the global mean and two biases, as a baseline"),
+    _ours(RATING, "MF", "ratings: matrix factorisation by squared error"),
+    _ours(RATING, "CPMF", "ratings: MF with a precision for each user and item"),
+    _ours(
+        RATING,
+        "CBPMF",
+        "ratings: the same, fully Bayesian, by Gibbs sampling",
+        trainer="gibbs:GibbsTrainer",
+        memory=memory.posterior_draws,
+    ),
+    _ours(
+        RATING,
+        "OrdRec",
+        "ratings: a mass on each level, from each user's own thresholds",
+        trainer="ordinal:OrdRecTrainer",
+    ),
+    _ours(RATING, "LBD", "ratings: a mass on each level, from a learned Beta distribution"),
+    _ours(RATING, "DGAT", "ratings: graph attention by squared error"),
+    _ours(RATING, "PRGAT", "ratings: graph attention with a Gaussian rating"),
+    _ours(RATING, "RatingLightGCN", "ratings: LightGCN by squared error"),
+    _ours(RATING, "PRLightGCN", "ratings: LightGCN with a Gaussian rating"),
+    _ours(PAIRWISE, "BPRGAT", "graph attention by logistic BPR").can(is_backbone=True),
+    _ours(PAIRWISE, "UAGAT", "graph attention by Gaussian BPR").can(is_backbone=True),
+    _ours(PAIRWISE, "UALightGCN", "LightGCN by Gaussian BPR").can(is_backbone=True),
+    confident(_LIGHTGCN),
+    _ours(KNOWLEDGE, "MVIN", "knowledge-aware: the multi-view item network", trainer=GENERAL.trainer).can(
+        is_backbone=True
+    ),
+    _ours(
+        KNOWLEDGE,
+        "KGCL",
+        "knowledge-aware: LightGCN with knowledge-guided contrastive learning",
+        trainer="knowledge:KGCLTrainer",
+    ).can(is_backbone=True),
+    _stock(_CLOSED_FORM, "ADMMSLIM", memory=memory.items_squared(48)),
+    _stock(
+        _CLOSED_FORM,
+        "AsymKNN",
+        memory=memory.users_by_items,
+        settings={"q": Count, "alpha": Share, "beta": Share, "knn_method": _choice("item", "user")},
+    ),
+    _stock(GENERAL, "BPR"),
+    _stock(
+        _AUTOENCODER,
+        "CDAE",
+        settings={
+            "loss_type": _choice("BCE", "MSE"),
+            "hid_activation": _choice("sigmoid", "relu", "tanh"),
+            "out_activation": _choice("sigmoid", "relu"),
+        },
+    ),
+    _stock(GENERAL, "ConvNCF"),
+    _stock(GENERAL, "DGCF", "general"),
+    _stock(_AUTOENCODER, "DiffRec"),
+    _stock(_WITH_HISTORIES, "DMF", settings={"inter_matrix_type": _choice("01", "rating")}),
+    _stock(_CLOSED_FORM, "EASE", memory=memory.items_squared(16), settings={"reg_weight": Positive}),
+    _stock(_AUTOENCODER, "ENMF"),
+    _stock(_WITH_HISTORIES, "FISM"),
+    _stock(GENERAL, "GCMC", settings={"accum": _choice("stack", "sum")}),
+    _stock(_CLOSED_FORM, "ItemKNN"),
+    _stock(_AUTOENCODER, "LDiffRec"),
+    _LIGHTGCN,
+    _stock(GENERAL, "LINE", settings={"order": Annotated[Count, Field(le=2)]}),
+    _stock(_AUTOENCODER, "MacridVAE"),
+    _stock(_AUTOENCODER, "MultiDAE"),
+    _stock(_AUTOENCODER, "MultiVAE"),
+    _stock(_WITH_HISTORIES, "NAIS", settings={"algorithm": _choice("prod", "concat")}),
+    _stock(GENERAL, "NCEPLRec"),
+    _stock(GENERAL, "NCL", trainer="stock_schedules:NCLTrainer", requires=("faiss", "faiss-cpu")),
+    _stock(GENERAL, "NeuMF"),
+    _stock(GENERAL, "NGCF", "general").can(is_backbone=True),
+    _stock(GENERAL, "NNCF", settings={"neigh_info_method": _choice("random", "knn", "louvain")}),
+    _stock(_CLOSED_FORM, "Pop", "general"),
+    _stock(
+        _AUTOENCODER,
+        "RaCT",
+        "general",
+        trainer="stock_schedules:RaCTTrainer",
+        settings={"train_stage": _choice("actor_pretrain", "critic_pretrain", "finetune")},
+    ),
+    _stock(_CLOSED_FORM, "Random"),
+    _stock(_AUTOENCODER, "RecVAE", trainer="stock_schedules:RecVAETrainer"),
+    _stock(GENERAL, "SGL", settings={"type": _choice("ED", "ND", "RW")}),
+    _stock(
+        _WITH_HISTORIES,
+        "SimpleX",
+        settings={"aggregator": _choice("mean", "user_attention", "self_attention")},
+    ),
+    _stock(_CLOSED_FORM, "SLIMElastic"),
+    _stock(GENERAL, "SpectralCF"),
+    _stock(KNOWLEDGE, "CFKG"),
+    _stock(
+        KNOWLEDGE,
+        "CKE",
+        settings={"reg_weights": Annotated[ListOf[Weight], Field(min_length=2, max_length=2)]},
+    ),
+    _stock(
+        KNOWLEDGE,
+        "KGAT",
+        "kgat",
+        trainer="knowledge:KGATTrainer",
+        settings={"aggregator_type": _choice("gcn", "graphsage", "bi")},
+    ).can(is_backbone=True),
+    _stock(KNOWLEDGE, "KGCN", settings=_AGGREGATORS),
+    _stock(KNOWLEDGE, "KGIN", "kgin", settings={"ind": _choice("cosine", "distance", "mi")}),
+    _stock(KNOWLEDGE, "KGNNLS", settings=_AGGREGATORS),
+    _stock(KNOWLEDGE, "KTUP"),
+    _stock(KNOWLEDGE, "MCCLK", requires=("torch_scatter", "torch-scatter")),
+    _stock(KNOWLEDGE, "MKR", trainer="knowledge:MKRTrainer"),
+    _stock(KNOWLEDGE, "RippleNet"),
+)
+
+
+def _is_installed(row: ModelSpec) -> bool:
+    """Not every release of RecBole has every model."""
+    path = recbole_folder().parent / (_stock_module(row, row.name).replace(".", "/") + ".py")
+    return row.origin != "stock" or path.is_file()
+
+
+MODELS = {row.name: row for row in _ROWS if _is_installed(row)}

@@ -1,0 +1,124 @@
+"""What the registry knows of one model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import create_model
+
+from recbole_conf.backend import patches
+from recbole_conf.core.errors import UserError
+from recbole_conf.model.abilities import Abilities
+from recbole_conf.registry import memory
+from recbole_conf.settings.checking import Section
+from recbole_conf.settings.files import PROPERTIES, read_defaults, recbole_folder
+from recbole_conf.settings.sections import GENERAL_KEYS
+from recbole_conf.settings.types import type_like
+
+if TYPE_CHECKING:
+    from recbole_conf.backend.config import Config
+
+# Stock settings that make a model unpickle a file, each with the only value that is accepted.
+UNPICKLING = {
+    "pre_model_path": "",
+    "pretrain_path": None,
+    "mf_pretrain_path": None,
+    "mlp_pretrain_path": None,
+    "use_pretrain": False,
+    "train_method": "no_pretrain",
+    "n_cate": 1,
+}
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """Classes are given as `module:name`, and imported only when they are needed.
+
+    Attributes:
+        source: The model's class.
+        about: Its line in `recbole-conf models`.
+        declares_settings: Whether the class gives its settings' types, in `settings_classes()`.
+        settings: The types of other settings. The rest follow from their default values.
+        trainer: Its trainer, within `recbole_conf.trainer`.
+        batches: What it trains on, within `recbole_conf.trainer.batches`.
+        compiled_trainer: A faster trainer for exactly this class, where the settings suit it.
+        memory: The bytes of its largest arrays.
+        requires: A module that it imports, and the package that provides it.
+        backbone: The model that it wraps.
+        inherited: For a user's class, the defaults that it has from its base classes.
+    """
+
+    name: str
+    source: str | type
+    origin: Literal["ours", "stock", "user"]
+    about: str = "one of RecBole's models"
+    declares_settings: bool = False
+    settings: Mapping[str, object] = field(default_factory=dict)
+    trainer: str = "gradient:Trainer"
+    batches: str = "sampled_batches"
+    compiled_trainer: str | None = None
+    memory: Callable[[memory.Workload], int] = memory.embeddings
+    abilities: Abilities = field(default_factory=Abilities)
+    requires: tuple[str, str] | None = None
+    backbone: ModelSpec | None = None
+    inherited: Mapping[str, object] = field(default_factory=dict)
+
+    def can(self, **abilities: bool) -> ModelSpec:
+        return replace(self, abilities=replace(self.abilities, **abilities))
+
+    @property
+    def missing_package(self) -> str | None:
+        return self.requires[1] if self.requires and not find_spec(self.requires[0]) else None
+
+    def load(self) -> Any:
+        """The model's class."""
+        if self.missing_package:
+            raise UserError(f"{self.name} needs another package: pip install {self.missing_package}")
+        found = imported(self.source)
+        return found(self.backbone.load()) if self.backbone else found
+
+    def load_trainer(self, config: Config) -> Any:
+        if self.compiled_trainer:
+            compiled = imported(f"recbole_conf.trainer.{self.compiled_trainer}")
+            if compiled.suits(config):
+                return compiled
+        return imported(f"recbole_conf.trainer.{self.trainer}")
+
+    def load_batches(self) -> Any:
+        """What makes its batches from `(config, dataset, model)`."""
+        return imported(f"recbole_conf.trainer.batches:{self.batches}")
+
+    def defaults(self) -> dict[str, Any]:
+        """RecBole's property file for a stock model, then ours."""
+        if self.origin == "user":
+            return dict(self.inherited)
+        own = read_defaults(PROPERTIES / "model", self.name)
+        if self.backbone:
+            return self.backbone.defaults() | own | {"backbone": self.backbone.name}
+        if self.origin == "stock":
+            return read_defaults(recbole_folder() / "properties/model", self.name) | own
+        return own
+
+    def section(self, examples: Mapping[str, object], untyped: Collection[str] = ()) -> type[Section]:
+        """The type of the settings that it alone has.
+
+        Args:
+            examples: Values from which to tell the types of the keys that nothing declares.
+            untyped: Keys that take any value.
+        """
+        declared = self.load().settings_classes() if self.declares_settings else ()
+        taken = {*GENERAL_KEYS, *(key for section in declared for key in section.model_fields)}
+        types = {key: self.settings.get(key) or type_like(key, value) for key, value in examples.items()}
+        types |= dict.fromkeys([*sorted(untyped), *(UNPICKLING.keys() & examples.keys())], object)
+        fields: dict[str, Any] = {key: kind for key, kind in types.items() if key not in taken}
+        bases = tuple(section for section in declared if section is not Section)
+        return create_model(f"{self.name}Settings", __base__=bases or Section, **fields)
+
+
+def imported(source: str | type) -> Any:
+    patches.patch_libraries()
+    return resolve_name(source) if isinstance(source, str) else source

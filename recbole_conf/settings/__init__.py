@@ -1,0 +1,1 @@
+"""Typed settings, and the YAML and flags that they come from."""

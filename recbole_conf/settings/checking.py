@@ -1,0 +1,75 @@
+"""The base of all typed settings, and pydantic's complaints in words for the user."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, TypeVar, overload
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.settings.types import parsed
+
+T = TypeVar("T")
+
+_PLAINER = {
+    "Input should": "must",
+    "Value should": "must",
+    "List should": "must",
+    "String should": "must",
+    "greater than or equal to": "at least",
+    "less than or equal to": "at most",
+    "a valid integer": "a whole number",
+    "a valid boolean": "True or False",
+    "a valid string": "text",
+    "a valid dictionary": "a mapping",
+    "a valid ": "a ",
+    " after validation": "",
+}
+
+
+class Section(BaseModel):
+    """Some settings. A key that is not among the fields is an error, and so is reading one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=(), defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, typed: object) -> object:
+        value = parsed(typed)
+        if not isinstance(value, Mapping):
+            raise ValueError(f"must be a mapping with the keys {', '.join(cls.model_fields)}, not {typed!r}.")
+        if unknown := [key for key in value if key not in cls.model_fields]:
+            hint = suggest(unknown[0], cls.model_fields) or f" Its keys are {', '.join(cls.model_fields)}."
+            raise ValueError(f"has no key '{unknown[0]}'.{hint}")
+        return value
+
+
+@overload
+def checked(kind: type[T], value: object, name: str = "") -> T: ...
+@overload
+def checked(kind: object, value: object, name: str = "") -> Any: ...
+def checked(kind: Any, value: object, name: str = "") -> Any:
+    """`value` as that type, or a `UserError` about the setting `name`."""
+    try:
+        return _adapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise UserError(_sentence(name, error.errors()[0])) from None
+
+
+@lru_cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _sentence(name: str, error: ErrorDetails) -> str:
+    key = ".".join(part for part in (name, *error["loc"]) if part and isinstance(part, str))
+    if error["type"] == "missing":
+        return f"The setting {key} is needed, and has no default."
+    if error["type"] == "value_error":
+        cause = error["ctx"]["error"]
+        return str(cause) if isinstance(cause, UserError) else f"The setting {key} {cause}"
+    demand = error["msg"].partition(",")[0]
+    for words, plainer in _PLAINER.items():
+        demand = demand.replace(words, plainer)
+    return f"The setting {key} {demand}, not {error['input']!r}."

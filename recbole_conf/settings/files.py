@@ -1,0 +1,112 @@
+"""Reading property files, ours and RecBole's."""
+
+import re
+from copy import deepcopy
+from functools import cache
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from recbole_conf.core.errors import UserError
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the folder inside the package; a checkout has it at the top level.
+PROPERTIES = _PACKAGE / "properties" if (_PACKAGE / "properties").is_dir() else _PACKAGE.parent / "properties"
+
+
+class _Loader(yaml.SafeLoader):
+    """Safe YAML in which `1e-3` is a number, while `2024-10-10` and `007` stay text."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        names = [key.value for key, _ in node.value]
+        for place, (key, _) in enumerate(node.value):
+            if key.value in names[:place]:
+                raise UserError(f"{self.name}, line {key.start_mark.line + 1}: {key.value} is set twice.")
+        return super().construct_mapping(node, deep)
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [pair for pair in pairs if not pair[0].endswith((":timestamp", ":int"))]
+    for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+for _tag, _pattern in {
+    "int": r"[-+]?(0|[1-9][0-9_]*)$",
+    "float": r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$",
+    "null": r"None$",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_pattern), list("-+.0123456789N"))
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes the text that `_Loader` would read as something else, and writes any object as its `str`."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: pairs + yaml.SafeDumper.yaml_implicit_resolvers.get(first, [])
+        for first, pairs in _Loader.yaml_implicit_resolvers.items()
+    }
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_multi_representer(object, lambda dumper, value: dumper.represent_str(str(value)))
+
+
+def dump_settings(values: dict[str, Any]) -> str:
+    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def recbole_folder() -> Path:
+    """Where RecBole is installed, found without importing it."""
+    spec = find_spec("recbole")
+    if spec is None or spec.origin is None:
+        raise UserError("RecBole is not installed. Run `pip install .` in the recbole_conf folder.")
+    return Path(spec.origin).parent
+
+
+def parse_value(text: str) -> Any:
+    """The value that a typed string stands for; the string itself if it is not YAML."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError:
+        return text
+
+
+def read_settings(path: str | PathLike[str]) -> dict[str, Any]:
+    """The settings in one YAML file."""
+    try:
+        with Path(path).open("rb") as stream:
+            content = yaml.load(stream, _Loader)
+    except OSError as error:
+        raise UserError(f"Cannot read the settings file {path}: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise UserError(
+            f"{path} is not valid YAML: {error}\nIndent with spaces, and quote intervals such as '[5,inf)'."
+        ) from error
+    if content is not None and not isinstance(content, dict):
+        raise UserError(f"{path} must hold lines of the form `key: value`.")
+    return content or {}
+
+
+def read_defaults(folder: Path, name: str) -> dict[str, Any]:
+    """The settings in `folder/name.yaml`, or none if there is no such file."""
+    return deepcopy(_defaults_in(folder / f"{name}.yaml"))
+
+
+@cache
+def _defaults_in(path: Path) -> dict[str, Any]:
+    return read_settings(path) if path.is_file() else {}
+
+
+def recbole_defaults() -> dict[str, Any]:
+    """RecBole's general settings. Its classes read them all, also those that are in no section of ours."""
+    folder = recbole_folder() / "properties"
+    return read_defaults(folder, "overall") | read_defaults(folder / "dataset", "sample")
+
+
+def names_in(kind: str) -> list[str]:
+    """The names of our property files of one kind, such as `protocol`."""
+    return sorted(path.stem for path in (PROPERTIES / kind).glob("*.yaml"))

@@ -1,0 +1,288 @@
+"""The settings that every model has. Their default values are in `properties/overall.yaml`.
+
+A field's description is its line in `--help`. One without is RecBole's, and rarely needed.
+"""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, field_validator, model_validator
+
+from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.settings.checking import Section, checked
+from recbole_conf.settings.eval_args import EvalArgs
+from recbole_conf.settings.files import names_in
+from recbole_conf.settings.types import (
+    Anything,
+    Choice,
+    Count,
+    Interval,
+    Level,
+    ListOf,
+    MappingOf,
+    Maybe,
+    Number,
+    Positive,
+    Several,
+    Text,
+    Weight,
+    Whole,
+    one_of,
+)
+
+
+def _encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"must be the name of a text encoding, not {name!r}.") from None
+
+
+def _scale(scale: list[float]) -> list[float]:
+    if len(scale) not in (2, 3) or scale[0] >= scale[1]:
+        raise ValueError(f"must be [lowest, highest] or [lowest, highest, step], not {scale}.")
+    if len(scale) == 3:
+        steps = (scale[1] - scale[0]) / scale[2] if scale[2] > 0 else 0
+        if not 0.5 < steps < 100.5 or abs(steps - round(steps)) > 1e-6:
+            raise ValueError(f"needs 1 to 100 whole steps, which {scale} does not give.")
+    return scale
+
+
+ProtocolName = Maybe[Annotated[str, BeforeValidator(lambda name: one_of(name, tuple(names_in("protocol"))))]]
+Encoding = Maybe[Annotated[Text, AfterValidator(_encoding)]]
+Layout = Choice[Literal["auto", "no_header", "jester"]]
+_Names = Maybe[ListOf[Text]]
+_NamesOrAll = Annotated[
+    Any, WrapValidator(lambda names, _: names if names == "*" else checked(_Names, names))
+]
+_Columns = Maybe[MappingOf[_NamesOrAll]]
+_Digits = Annotated[Whole, Field(le=15)]
+
+
+class RunSettings(Section):
+    output_dir: Maybe[Text] = Field(description="the run folder; by default a new one in checkpoint_dir")
+    protocol: ProtocolName = Field(description="a paper's split, candidates and metrics")
+    checkpoint_dir: Text = Field(description="where new run folders go")
+    report: bool = Field(description="write report.html")
+    seed: Whole = Field(lt=2**32, description="seeds the split, the candidates and the training")
+    reproducibility: bool = Field(description="use deterministic kernels")
+    use_gpu: bool = Field(description="use CUDA where there is a GPU")
+    gpu_id: Maybe[Whole] = Field(description="which GPU")
+    show_progress: bool = Field(description="show progress bars")
+    state: Choice[Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"]] = Field(
+        description="the command's logging level"
+    )
+
+    @field_validator("gpu_id", mode="before")
+    @classmethod
+    def _empty_means_none(cls, value: object) -> object:
+        return None if value in ("", "''", '""') else value  # as in RecBole
+
+
+class DataSettings(Section):
+    data_path: Text = Field(description="the folder that holds a folder for each dataset")
+    download_url: Maybe[Text] = Field(
+        description="a zip to fetch a missing dataset from, in place of RecBole's"
+    )
+    download_timeout: Positive = Field(description="seconds of silence after which a download fails")
+    benchmark_filename: Maybe[Annotated[ListOf[Text], Field(min_length=2, max_length=3)]] = Field(
+        description="a ready-made split: [train,valid,test]"
+    )
+    USER_ID_FIELD: Text = Field(description="the user column")
+    ITEM_ID_FIELD: Text = Field(description="the item column")
+    RATING_FIELD: Text = Field(description="the rating column")
+    TIME_FIELD: Text = Field(description="the time column")
+    load_col: _Columns = Field(description="the columns to read from each file; by default those four")
+    encoding: Encoding = Field(description="of the data files, if not UTF-8, UTF-16 or cp1252")
+    layout: Layout = Field(description="no_header: the first row is data; jester: its wide matrix")
+    time_format: Maybe[Text] = Field(description="how dates are written, where that is ambiguous: %d/%m/%Y")
+    rm_dup_inter: Maybe[Choice[Literal["first", "last"]]] = Field(
+        description="which row of a repeated pair to keep"
+    )
+    val_interval: Maybe[MappingOf[Anything]] = Field(description="keep rows by value: {rating: '[3,inf)'}")
+    user_inter_num_interval: Maybe[Interval] = Field(
+        description="keep users by their number of rows: '[5,inf)'"
+    )
+    item_inter_num_interval: Maybe[Interval] = Field(description="keep items by their number of rows")
+    rating_scale: Maybe[Annotated[ListOf[Number], AfterValidator(_scale)]] = Field(
+        description="such as [1,5] or [0.5,5,0.5]; by default read from the training rows"
+    )
+    linked_items_only: bool = Field(
+        description="give a general model the rows that a knowledge-aware one gets"
+    )
+    kg_reverse_r: bool
+    entity_kg_num_interval: Maybe[Interval]
+    relation_kg_num_interval: Maybe[Interval]
+    HEAD_ENTITY_ID_FIELD: Text
+    TAIL_ENTITY_ID_FIELD: Text
+    RELATION_ID_FIELD: Text
+    ENTITY_ID_FIELD: Text
+    field_separator: Text
+    seq_separator: Text
+    LABEL_FIELD: Text
+    NEG_PREFIX: Text
+    seq_len: Maybe[MappingOf[Count]]
+    unload_col: _Columns
+    unused_col: _Columns
+    additional_feat_suffix: _Names
+    filter_inter_by_user_or_item: bool
+    alias_of_user_id: _Names
+    alias_of_item_id: _Names
+    preload_weight: Maybe[MappingOf[Text]]
+    normalize_field: _Names
+    normalize_all: Maybe[bool]
+
+    @field_validator("data_path")
+    @classmethod
+    def _absolute(cls, path: str) -> str:
+        return str(Path(path).expanduser().absolute())
+
+    @model_validator(mode="after")
+    def _complete_columns(self) -> DataSettings:
+        fields = [self.USER_ID_FIELD, self.ITEM_ID_FIELD, self.RATING_FIELD, self.TIME_FIELD]
+        if len(set(fields)) < len(fields):
+            raise UserError(f"The user, item, rating and time columns must differ, but they are {fields}.")
+        if self.load_col is None:
+            return self
+        self.load_col.setdefault("inter", fields)
+        if self.linked_items_only:
+            triple = [self.HEAD_ENTITY_ID_FIELD, self.RELATION_ID_FIELD, self.TAIL_ENTITY_ID_FIELD]
+            self.load_col.setdefault("kg", triple)
+            self.load_col.setdefault("link", [self.ITEM_ID_FIELD, self.ENTITY_ID_FIELD])
+        kinds = ["inter", "user", "item", "kg", "link", *(self.additional_feat_suffix or ())]
+        if unknown := [kind for kind in self.load_col if kind not in kinds]:
+            raise UserError(
+                f"load_col names '{unknown[0]}', which is no kind of file.{suggest(unknown[0], kinds)}"
+            )
+        return self
+
+
+class NegativeSampling(Section):
+    distribution: Choice[Literal["uniform", "popularity", "none"]]
+    sample_num: Count
+    alpha: Number
+    dynamic: bool
+    candidate_num: Whole
+
+    @model_validator(mode="after")
+    def _needs_candidates(self) -> NegativeSampling:
+        if self.dynamic and not self.candidate_num:
+            raise UserError("train_neg_sample_args.dynamic needs a candidate_num of at least 1.")
+        return self
+
+
+class Clipping(Section):
+    max_norm: Positive
+    norm_type: Positive = 2.0
+
+
+class TrainingSettings(Section):
+    epochs: Count = Field(description="the most passes over the training rows")
+    train_batch_size: Count = Field(description="rows in a step, negatives included")
+    min_steps: Count = Field(
+        description="on small data, shrink the batch so that an epoch has this many steps"
+    )
+    learner: Choice[Literal["adam", "sparse_adam", "auto", "adamw", "sgd", "adagrad", "rmsprop"]] = Field(
+        description="the optimiser"
+    )
+    learning_rate: Positive = Field(description="its step size")
+    weight_decay: Weight = Field(description="its weight decay")
+    average_epochs: Weight = Field(
+        description="use the weights' running average over this many epochs; 0 for none"
+    )
+    train_neg_sample_args: Maybe[NegativeSampling] = Field(description="how negative items are drawn")
+    eval_step: Whole = Field(description="epochs between validations; 0 for no early stopping")
+    min_epochs: Whole = Field(description="the epochs before which training never stops early")
+    stopping_step: Whole = Field(description="stop after more than this many validations without a gain")
+    clip_grad_norm: Maybe[Clipping] = Field(description="such as {max_norm: 5}")
+    shuffle: bool
+    require_pow: bool
+    loss_decimal_place: _Digits
+
+    @field_validator("train_neg_sample_args")
+    @classmethod
+    def _none_means_no_negatives(cls, sampling: NegativeSampling | None) -> NegativeSampling | None:
+        return None if sampling is None or sampling.distribution == "none" else sampling
+
+
+class EvaluationSettings(Section):
+    eval_args: EvalArgs = Field(description="the split and the candidates (full, uni100, pop100, fixed100)")
+    drop_unseen_items: bool = Field(description="leave out the held-out rows of items with no training row")
+    metrics: Several[Text] = Field(
+        description="RecBole's ranking metrics; the confidence metrics are always added"
+    )
+    topk: Several[Count] = Field(description="the list lengths to measure")
+    valid_metric: Text = Field(description="what early stopping follows")
+    valid_users: Maybe[Count] = Field(
+        description="early stopping ranks for a fixed sample of this many users"
+    )
+    threshold: Maybe[MappingOf[Number]] = Field(description="held-out rows below it are no hits: {rating: 4}")
+    calibration: bool = Field(description="fit the calibrators behind `confidence`")
+    confidence_delta: Maybe[Positive] = Field(
+        description="how near a rating must be; by default a quarter of the range"
+    )
+    interval_level: Level = Field(description="the share of ratings that `lower` and `upper` should bound")
+    eval_batch_size: Count = Field(description="scores held at once")
+    metric_decimal_place: _Digits
+    valid_metric_bigger: Maybe[bool]
+    tail_ratio: Maybe[Positive]
+
+    @field_validator("topk")
+    @classmethod
+    def _ascending(cls, lengths: list[int]) -> list[int]:
+        return sorted(set(lengths))
+
+    @property
+    def lowest_hit(self) -> float | None:
+        """The rating that `threshold` names."""
+        return next(iter(self.threshold.values())) if self.threshold else None
+
+
+SECTIONS: dict[str, type[Section]] = {
+    "Run": RunSettings,
+    "Data": DataSettings,
+    "Training": TrainingSettings,
+    "Evaluation": EvaluationSettings,
+}
+GENERAL_KEYS = tuple(key for section in SECTIONS.values() for key in section.model_fields)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every setting in force. `of_model` holds those that the model alone has."""
+
+    model: str
+    dataset: str
+    run: RunSettings
+    data: DataSettings
+    training: TrainingSettings
+    evaluation: EvaluationSettings
+    of_model: Section
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], model_section: type[Section]) -> Settings:
+        """From a flat mapping that has every key. No default is filled in."""
+
+        def section(kind: Any) -> Any:
+            return checked(kind, {key: values[key] for key in kind.model_fields if key in values})
+
+        settings = cls(values["model"], values["dataset"], *map(section, (*SECTIONS.values(), model_section)))
+        rating = settings.data.RATING_FIELD
+        if settings.evaluation.threshold and list(settings.evaluation.threshold) != [rating]:
+            raise UserError(
+                f"The setting threshold must name the rating column alone, as in {{{rating}: 4}}. "
+                "Set RATING_FIELD to use another column."
+            )
+        return settings
+
+    def flat(self) -> dict[str, Any]:
+        """As one mapping of plain values, which is how RecBole and property files hold them."""
+        values: dict[str, Any] = {"model": self.model, "dataset": self.dataset}
+        for section in (self.run, self.data, self.training, self.evaluation, self.of_model):
+            values |= section.model_dump(exclude_unset=True)
+        return values

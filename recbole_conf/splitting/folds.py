@@ -1,0 +1,85 @@
+"""A history and what came of it. A fold depends on the data and the seed alone, never on a model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from recbole_conf.core.events import Events
+from recbole_conf.core.pairs import PairSet
+from recbole_conf.core.protocols import Event
+from recbole_conf.splitting.candidates import Candidates
+
+# Each use of chance has a stream of its own, so that none moves another.
+_RIVALS, _CANDIDATES, _USERS = 0, 1, 3
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Attributes:
+    history: What a model is fitted on, and all that it knows of the users.
+    outcomes: What its answers are held against.
+    event: What a confidence is the probability of here.
+    threshold: The lowest rating with which an outcome is a hit.
+    seed: The run's seed, and a number that tells this fold from the others.
+    mode: `full`, or how the candidates are sampled, as in `uni100`.
+    withheld: Further events, whose items the lists leave out.
+    most_users: If set, only a fixed sample of the users is asked about.
+    """
+
+    history: Events
+    outcomes: Events
+    event: Event
+    threshold: float | None
+    seed: tuple[int, int]
+    mode: str = "full"
+    withheld: Events | None = None
+    most_users: int | None = None
+
+    @cached_property
+    def relevant(self) -> PairSet:
+        return self.outcomes.relevant(self.threshold)
+
+    @cached_property
+    def users(self) -> np.ndarray:
+        """The users who have something to find, or a fixed sample of them."""
+        users = np.flatnonzero(self.relevant.counts)
+        return np.sort(self._generator(_USERS).permutation(users)[: self.most_users])
+
+    @cached_property
+    def hidden(self) -> PairSet:
+        """The pairs that no list holds."""
+        return self.history.pairs if self.withheld is None else self.history.pairs | self.withheld.pairs
+
+    @cached_property
+    def had(self) -> PairSet:
+        """Every pair that the fold knows of; none of them can be a negative."""
+        return self.hidden | self.outcomes.pairs
+
+    @cached_property
+    def rivals(self) -> np.ndarray:
+        """For each relevant pair, one item that its user never had; 0 if there is none."""
+        users = self.relevant.users
+        unseen = self.had.unseen_counts[users]
+        items = self.had.unseen_at(users, self._generator(_RIVALS).integers(np.maximum(unseen, 1)))
+        return np.where(unseen > 0, items, 0)
+
+    @cached_property
+    def candidates(self) -> Candidates | None:
+        """None when all items are ranked."""
+        if self.mode == "full":
+            return None
+        popularity, generator = self.history.pairs.item_counts, self._generator(_CANDIDATES)
+        return Candidates(self.mode, self.users, self.outcomes.pairs, self.had, popularity, generator)
+
+    def _generator(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([*self.seed, purpose])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The folds on which training stops, the calibrators are fitted, and the result is measured."""
+
+    stopping: Fold
+    calibration: Fold
+    test: Fold

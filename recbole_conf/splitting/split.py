@@ -1,0 +1,69 @@
+"""Training, validation and test rows, and the plan of folds that follows from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from recbole_conf.core.errors import UserError
+from recbole_conf.core.events import Events
+from recbole_conf.splitting.folds import Fold, Plan
+from recbole_conf.splitting.held_out import AmongTestRows, AmongValidationRows
+from recbole_conf.splitting.splitters import Order, Splitter
+
+
+@dataclass(frozen=True)
+class Split:
+    """Attributes:
+    fixes_counts: Whether a user's number of rows decides how many fall in each part.
+    is_exchangeable: Whether held-out rows fall to validation or to test by chance.
+    """
+
+    train: Events
+    valid: Events
+    test: Events
+    fixes_counts: bool
+    is_exchangeable: bool
+
+    @classmethod
+    def of(cls, events: Events, splitter: Splitter, order: Order, drop_unseen_items: bool) -> Split:
+        parts = splitter.divide(events, order)
+        if not len(parts[0]):
+            raise UserError("The split leaves no training rows. Raise the first share of eval_args.split.")
+        if drop_unseen_items:
+            seen = np.bincount(events.items[parts[0]], minlength=events.shape[1]) > 0
+            parts = [rows[seen[events.items[rows]]] for rows in parts]
+        train, valid, test = map(events.take, parts)
+        return cls(train, valid, test, splitter.fixes_counts, splitter.follows_order and not order.by_time)
+
+    @property
+    def parts(self) -> dict[str, Events]:
+        return {"train": self.train, "valid": self.valid, "test": self.test}
+
+    @cached_property
+    def ratios(self) -> np.ndarray:
+        """Each user's test rows for each validation row. Only numbers of rows are read.
+
+        A user's own number could tell how active they will be, so users are pooled: all of them, or,
+        where a rule fixes the numbers, those with as many training rows.
+        """
+        train, valid, test = (part.pairs.counts for part in self.parts.values())
+        both = (valid > 0) & (test > 0)
+        if not both.any():
+            ratio = test[test > 0].mean() / valid[valid > 0].mean() if test.any() and valid.any() else 1.0
+            return np.full(len(train), ratio)
+        groups = train if self.fixes_counts else np.zeros_like(train)
+        tests, valids = (np.bincount(groups, counts * both)[groups] for counts in (test, valid))
+        return np.where(valids > 0, tests / np.maximum(valids, 1), test[both].sum() / valid[both].sum())
+
+    def plan(
+        self, threshold: float | None, seed: int, modes: tuple[str, str], valid_users: int | None
+    ) -> Plan:
+        """`modes` are the candidates at validation and at test. Validation knows nothing of the test rows."""
+        valid = Fold(self.train, self.valid, AmongValidationRows(self.ratios), threshold, (seed, 0), modes[0])
+        test = Fold(
+            self.train, self.test, AmongTestRows(self.ratios), threshold, (seed, 1), modes[1], self.valid
+        )
+        return Plan(stopping=replace(valid, most_users=valid_users), calibration=valid, test=test)

@@ -1,0 +1,163 @@
+"""The rules that divide events into training, validation and test rows: the same as stock RecBole's."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+import torch
+from recbole.data.dataset import Dataset
+
+from recbole_conf.core.errors import UserError
+from recbole_conf.core.events import Events
+
+logger = logging.getLogger(__name__)
+
+Cuts = Callable[[int], list[int]]  # from a number of rows to the positions at which they are cut
+
+
+@dataclass(frozen=True)
+class Order:
+    """The order in which a splitter takes the rows: by time, or shuffled as RecBole does after seeding."""
+
+    by_time: bool
+    seed: int
+
+    def of(self, events: Events) -> np.ndarray:
+        if self.by_time:
+            return np.argsort(required_times(events), kind="stable")
+        return torch.randperm(len(events), generator=torch.Generator().manual_seed(self.seed)).numpy()
+
+
+class Splitter(Protocol):
+    """Attributes:
+    fixes_counts: Whether a user's number of rows decides how many fall in each part.
+    follows_order: Whether a shuffled order makes validation and test rows alike.
+    """
+
+    fixes_counts: bool = False
+    follows_order: bool = True
+
+    def divide(self, events: Events, order: Order) -> list[np.ndarray]:
+        """The positions of the training, the validation and the test rows."""
+
+
+@dataclass
+class ByRatio(Splitter):
+    """Each user's rows, in these shares."""
+
+    shares: Sequence[float]
+    fixes_counts = True
+
+    def divide(self, events: Events, order: Order) -> list[np.ndarray]:
+        return _by_user(events.users, order.of(events), _ratio_cuts(self.shares))
+
+
+@dataclass
+class ByOverallRatio(Splitter):
+    """All rows together, in these shares."""
+
+    shares: Sequence[float]
+
+    def divide(self, events: Events, order: Order) -> list[np.ndarray]:
+        return np.split(order.of(events), _ratio_cuts(self.shares)(len(events)))
+
+
+@dataclass
+class LeaveOneOut(Splitter):
+    """Each user's last row for each part that `mode` names."""
+
+    mode: str
+
+    def divide(self, events: Events, order: Order) -> list[np.ndarray]:
+        return _by_user(events.users, order.of(events), self._cuts)
+
+    def _cuts(self, size: int) -> list[int]:
+        last = max(size - 1, 1)
+        cuts = {
+            "valid_and_test": [max(size - 2, 1), last],
+            "valid_only": [last, size],
+            "test_only": [last, last],
+        }
+        return cuts[self.mode]
+
+
+@dataclass
+class KFold(Splitter):
+    """Deals each user's rows round the folds: `fold` is the test rows, and the next one the validation rows."""
+
+    folds: int
+    fold: int
+
+    def divide(self, events: Events, order: Order) -> list[np.ndarray]:
+        rows = order.of(events)
+        rows = rows[np.argsort(events.users[rows], kind="stable")]
+        turn = (np.arange(len(rows)) - self.fold) % self.folds
+        turn[np.bincount(events.users)[events.users[rows]] < 3] = 2  # they would be left with no training row
+        return [rows[turn >= 2], rows[turn == 1], rows[turn == 0]]
+
+
+@dataclass
+class AtOneMoment(Splitter):
+    """Tests on all rows after one moment, and validates on each user's last rows before it."""
+
+    shares: Sequence[float]
+    follows_order = False
+
+    def divide(self, events: Events, order: Order) -> list[np.ndarray]:
+        train, _, test = (share / sum(self.shares) for share in self.shares)
+        rows, times = order.of(events), required_times(events)
+        rows = rows[np.argsort(times[rows], kind="stable")]
+        logger.warning("A TS split's test rows are unlike its validation rows, so confidence is only rough.")
+        late = times[rows] > np.percentile(times, 100 * (1 - test))
+        return [
+            *_by_user(events.users, rows[~late], lambda size: [int(size * train / (1 - test))]),
+            rows[late],
+        ]
+
+
+@dataclass
+class ReadyMade(Splitter):
+    """Files of `sizes` rows, one after another. Of two, the first is divided by `shares` for validation."""
+
+    sizes: Sequence[int]
+    shares: Sequence[float]
+    follows_order = False
+
+    def divide(self, events: Events, order: Order) -> list[np.ndarray]:
+        files = np.split(np.arange(len(events)), np.cumsum(self.sizes)[:-1])
+        if len(files) == 3:
+            return files
+        train, valid = ByRatio(self.shares).divide(events.take(files[0]), order)
+        logger.info("Took %d validation rows from the training file.", len(valid))
+        return [train, valid, files[1]]
+
+
+def required_times(events: Events) -> np.ndarray:
+    if events.times is None:
+        raise UserError(
+            "A split in time order needs times, but no time column is loaded. "
+            "Name it with TIME_FIELD and in load_col, or split at random with --eval_args.order=RO."
+        )
+    if missing := int(np.isnan(events.times).sum()):
+        raise UserError(f"A split in time order needs a time in every row, but {missing} rows have none.")
+    return events.times
+
+
+def _ratio_cuts(shares: Sequence[float]) -> Cuts:
+    # RecBole's rounding is a method, but reads nothing of its dataset.
+    return lambda size: Dataset._calcu_split_ids(None, size, [share / sum(shares) for share in shares])
+
+
+def _by_user(users: np.ndarray, order: np.ndarray, cuts: Cuts) -> list[np.ndarray]:
+    """Cut each user's rows, taken in `order`, at the positions that `cuts` gives for their number."""
+    groups = pd.factorize(users[order])[0]
+    grouped = np.argsort(groups, kind="stable")
+    groups, sizes = groups[grouped], np.bincount(groups)
+    position = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[groups]
+    distinct, which = np.unique(sizes, return_inverse=True)
+    bounds = np.array([cuts(int(size)) for size in distinct])
+    parts = (position[:, None] >= bounds[which[groups]]).sum(axis=1)
+    return [order[grouped[parts == number]] for number in range(bounds.shape[1] + 1)]

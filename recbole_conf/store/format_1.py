@@ -1,0 +1,51 @@
+"""A folder of format 1, turned into the contents of format 2.
+
+Every name and value here is written out, since a stored folder must not change with our defaults or our classes.
+"""
+
+from typing import Any
+
+from recbole_conf.store.contents import Contents
+
+# The settings that a folder of format 1 may lack, with the values under which its run was made.
+_LATER_SETTINGS = {"min_epochs": 0, "drop_unseen_items": False}
+
+
+def to_format_2(old: Contents) -> Contents:
+    settings = _LATER_SETTINGS | old.settings
+    return Contents(old.result, old.curves, settings, _model(old.model), _data(old.data, old.settings))
+
+
+def _model(old: dict[str, Any]) -> dict[str, Any]:
+    names, main = {"": "main", "baseline_": "baseline"}, old["calibrators"].get("")
+    return {
+        "own_class": old["own_class"],
+        "model": old["model"],
+        "calibrators": {
+            names[prefix]: {"kind": one["kind"], "features": list(one["names"]), "network": one["network"]}
+            for prefix, one in old["calibrators"].items()
+        },
+        "least_history": 0 if main is None or main["saw_cold_users"] else 1,
+        "rating_calibrator": old["rating_calibrator"],
+        "spare_users": old["spare_users"],
+    }
+
+
+def _data(old: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    rule, from_files, sides = (
+        settings["eval_args"],
+        bool(settings["benchmark_filename"]),
+        dict(old["columns"]),
+    )
+    return {
+        "parts": {
+            name: dict(zip(("users", "items", "ratings", "times"), arrays, strict=True))
+            for name, arrays in old["parts"].items()
+        },
+        "training_extras": {field: values.numpy() for field, values in sides.pop("inter_feat").items()},
+        "fixes_counts": "RS" in rule["split"] and rule["group_by"] == "user" and not from_files,
+        "is_exchangeable": rule["order"] == "RO" and "TS" not in rule["split"] and not from_files,
+        "sides": sides,
+        "ids": old["ids"],
+        "fields": old["fields"],
+    }
