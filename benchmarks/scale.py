@@ -44,7 +44,7 @@ def _measure(model: str, path: Path) -> dict[str, float]:
     ours = Ours(model=model, dataset=path, epochs=3, eval_step=0)
     found = {"epoch": min(timed(lambda n=n: ours.trainer._train_epoch(ours.batches, n)) for n in range(3))}  # type: ignore[misc]
     start, fold = time.perf_counter(), ours.plan.calibration
-    recommender = calibrate_lists(ours.recommender(), fold)
+    recommender = calibrate_lists(ours.tested(), fold)
     if recommender.ratings:
         calibrate_ratings(recommender.ratings, fold)
     found["calibrate"] = time.perf_counter() - start

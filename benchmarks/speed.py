@@ -15,32 +15,39 @@ from scipy import sparse
 
 import recbole_conf
 from benchmarks import stock
-from recbole_conf.assembly import build_recommender
-from recbole_conf.backend.loading import load_split, plan_of
-from recbole_conf.configure import resolve
+from recbole_conf.backend.loading import plan_of, read_source
+from recbole_conf.configure import Setup, resolve
 from recbole_conf.core.events import Events
 from recbole_conf.evaluation.evaluate import evaluate
 from recbole_conf.evaluation.list_metrics import list_metrics
 from recbole_conf.evaluation.ranking import rank
 from recbole_conf.evaluation.rating_metrics import as_pairs
 from recbole_conf.metrics.catalogue import Subject
+from recbole_conf.pipeline.held_out_run import HeldOutRun
 from recbole_conf.pipeline.training import Training, deterministic
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 
 DATASET = "ml-1m"
 
 
+def _loaded(setup: Setup) -> HeldOutRun:
+    return HeldOutRun(setup, read_source(setup.settings, setup.config(), setup.frame))
+
+
 class Ours(Training):
     """A model that is ready to train."""
 
     def __init__(self, **values: Any) -> None:
-        setup = resolve([], {"use_gpu": False, "show_progress": False} | values)
-        dataset, self.split = load_split(setup.settings, setup.config(), setup.frame)
-        self.plan = plan_of(self.split, setup.settings)
-        super().__init__(setup, dataset, self.plan.stopping)
+        setup = resolve([], {"use_gpu": False, "show_progress": False, "horizon": None} | values)
+        run = _loaded(setup)
+        self.split, self.plan = run.split, run.plan
+        super().__init__(setup, run.dataset, run.split.train)
 
-    def recommender(self) -> CalibratedRecommender:
-        return build_recommender(self.setup, self.model, self.dataset, self.split.train, self.plan.test.event)
+    def tested(self) -> CalibratedRecommender:
+        return self.recommender(self.plan.test.event)
+
+    def validate(self) -> float | None:
+        return self.valid_score(self.plan.stopping)
 
     def epoch(self) -> None:
         with deterministic(True):
@@ -49,7 +56,7 @@ class Ours(Training):
     def trace(self) -> "Trace":
         trace = Trace()
         with deterministic(True):
-            self.trainer.fit(self.batches, lambda: trace.note(self.valid_score()))
+            self.trainer.fit(self.batches, lambda: trace.note(self.validate()))
         return trace
 
 
@@ -148,7 +155,7 @@ def _implicit_fit(bench: Bench) -> Trace:
     def validate(*_: Any) -> None:
         backbone.user_embedding.data = torch.from_numpy(peer.user_factors)
         backbone.item_embedding.data = torch.from_numpy(peer.item_factors)
-        trace.note(ours.valid_score())
+        trace.note(ours.validate())
         if max(score for _, score in trace.points[-11:]) < trace.best:
             raise StopIteration
 
@@ -180,9 +187,7 @@ def top(bench: Bench) -> None:
     trainer, (_, _, test), _, _ = bench.stock("BPR")
     bench.race(
         "Top 10 and six metrics",
-        lambda: list_metrics(
-            rank(ours.recommender(), fold, 10, Subject.LISTS), fold, names, ours.setup.settings
-        ),
+        lambda: list_metrics(rank(ours.tested(), fold, 10, Subject.LISTS), fold, names, ours.setup.settings),
         {
             "implicit (lists alone)": lambda: peer.recommend(fold.users, hidden, N=10),
             "stock": lambda: trainer.evaluate(test, load_best_model=False),
@@ -192,10 +197,7 @@ def top(bench: Bench) -> None:
 
 def load(bench: Bench) -> None:
     ours = bench.ours("UAMF")
-    rounds = [
-        (timed(lambda: load_split(ours.setup.settings, ours.setup.config())), bench.stock("BPR"))
-        for _ in range(bench.repeats)
-    ]
+    rounds = [(timed(lambda: _loaded(ours.setup)), bench.stock("BPR")) for _ in range(bench.repeats)]
     theirs = rounds[0][1][1][2].dataset.inter_feat
     test = Events(theirs["user_id"].numpy(), theirs["item_id"].numpy(), None, None, ours.split.test.shape)
     if not np.array_equal(test.pairs.keys, ours.split.test.pairs.keys):
@@ -228,7 +230,7 @@ def gibbs(bench: Bench) -> None:
         ours = bench.ours("CBPMF", embedding_size=20, epochs=sweeps, eval_step=0)
         start = time.perf_counter()
         ours.trace()
-        predictor: Any = ours.recommender().ratings
+        predictor: Any = ours.tested().ratings
         errors["ours"] = predictor.predict(*as_pairs(split.train, split.test)).raw.mean - truth
         return time.perf_counter() - start
 
@@ -277,6 +279,6 @@ def after(bench: Bench) -> None:
             f"{model}, calibration and report: {median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
         )
         fitted = runs[0].fitted
-        test = plan_of(fitted.split, fitted.settings).test
+        test = plan_of(fitted.split, fitted.dataset.vocabularies, fitted.settings).test
         evaluation = partial(evaluate, fitted.recommender, test, fitted.settings)
         bench.race(f"{model}, recommend for all", runs[0].recommend, {"its test evaluation": evaluation})

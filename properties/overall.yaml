@@ -29,11 +29,15 @@ unused_col: ~
 encoding: ~
 layout: auto
 time_format: ~
+time_unit: ~            # told from the numbers, where they are plainly dates
+horizon: auto
+repeatable: False
+ties: seed
 field_separator: "\t"
 seq_separator: " "
 seq_len: ~
 additional_feat_suffix: ~
-rm_dup_inter: ~         # the latest row of a pair counts, and the rows keep their order
+rm_dup_inter: ~         # the latest row of a pair counts, or in a split by time the earliest
 val_interval: ~
 rating_scale: ~
 filter_inter_by_user_or_item: True

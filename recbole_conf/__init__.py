@@ -53,6 +53,7 @@ def load(path: str | PathLike[str], model: type | None = None, use_gpu: bool = T
     Raises:
         UserError: The folder is unfinished, damaged or of a newer format.
     """
+    from recbole_conf.finished_run import Run
     from recbole_conf.store.saved import open_run
 
-    return open_run(Path(path).expanduser(), model, use_gpu)
+    return Run(**vars(open_run(Path(path).expanduser(), model, use_gpu)))

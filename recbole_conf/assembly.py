@@ -7,6 +7,7 @@ import psutil
 from recbole.utils import init_seed
 
 from recbole_conf.backend.dataset import Dataset
+from recbole_conf.calibration.hit_features import ItemFeatures
 from recbole_conf.calibration.rating_features import RatingFeatures
 from recbole_conf.configure import Setup, unknown_setting
 from recbole_conf.core.errors import UserError
@@ -21,7 +22,7 @@ from recbole_conf.registry.memory import Workload
 def build_model(setup: Setup, dataset: Dataset, history: Events) -> Any:
     """An untrained model for `dataset`, which holds the events `history`. One that cannot fit is refused."""
     settings, config = setup.settings, dataset.config
-    _require_memory(setup, history)
+    require_memory(setup, history)
     init_seed(settings.run.seed, settings.run.reproducibility)
     try:
         model = setup.spec.load()(config, dataset).to(config["device"])
@@ -37,22 +38,21 @@ def build_recommender(
     setup: Setup, model: Any, dataset: Dataset, history: Events, event: Event
 ) -> CalibratedRecommender:
     """The model with its weights as they are now, and no calibrator yet."""
-    scorer, evaluation, ratings = (
-        ModelScorer(model, setup.spec.abilities, dataset),
-        setup.settings.evaluation,
-        None,
+    abilities = (
+        setup.spec.abilities.with_methods_of(model) if setup.spec.origin == "user" else setup.spec.abilities
     )
+    scorer, evaluation, ratings = ModelScorer(model, abilities, dataset), setup.settings.evaluation, None
     if setup.spec.abilities.predicts_ratings:
         features = RatingFeatures(history, model.scale, model.marginal.cpu().numpy())
         ratings = RatingPredictor(
             scorer.distribution, model.own_confidence, features, model.delta, evaluation.interval_level
         )
     return CalibratedRecommender(
-        scorer, event, history.pairs.item_counts, evaluation.eval_batch_size, ratings
+        scorer, event, ItemFeatures.of(history, event), evaluation.eval_batch_size, ratings
     )
 
 
-def _require_memory(setup: Setup, history: Events) -> None:
+def require_memory(setup: Setup, history: Events) -> None:
     users, items = history.shape
     needed = setup.spec.memory(Workload(users, items, int(history.pairs.counts.max()), setup.settings.flat()))
     if needed > (present := psutil.virtual_memory().total):

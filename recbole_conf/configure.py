@@ -16,8 +16,8 @@ from recbole_conf.registry.spec import UNPICKLING, ModelSpec
 from recbole_conf.settings.checking import checked
 from recbole_conf.settings.files import PROPERTIES, read_defaults, read_settings, recbole_defaults
 from recbole_conf.settings.merging import merged
-from recbole_conf.settings.sections import GENERAL_KEYS, ProtocolName, Settings
-from recbole_conf.settings.types import Text, parsed
+from recbole_conf.settings.sections import GENERAL_KEYS, Horizon, ProtocolName, Settings
+from recbole_conf.settings.types import Text, none_if_empty, parsed
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +59,7 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
     values = merged([overall, defaults, of_protocol, *sources])
     values["model"] = spec.name
     values["dataset"] = checked(Text, given["dataset"], "dataset") if frame is None else "DataFrame"
+    values["horizon"] = _horizon_beside(given, checked(Horizon, values["horizon"], "horizon"))
     if spec.backbone:
         values["backbone"] = spec.backbone.name
     if spec.abilities.needs_graph:
@@ -70,7 +71,7 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
             {**overall["train_neg_sample_args"], **negatives} if negatives else None
         )
 
-    declared = spec.section(defaults).model_fields
+    declared = spec.section(defaults).accepted()
     undeclared = _sort_out_other_keys(spec, values, ["model", "dataset", *GENERAL_KEYS, *declared])
     values |= {key: parsed(values[key]) for key in undeclared}
     for key in UNPICKLING.keys() & declared:
@@ -90,6 +91,22 @@ def _require_model_and_dataset(given: Mapping[str, Any]) -> None:
         if name not in given:
             hint = suggest(name, strange).replace("Did you mean", "Is").replace("?", " a misspelling?")
             raise UserError(f"No {name} is named.{hint} Try --model=UAMF --dataset=ml-100k.")
+
+
+def _horizon_beside(given: Mapping[str, Any], horizon: str | None) -> str | None:
+    """A split of the user's own rules out a forecast."""
+    eval_args = parsed(given.get("eval_args"))
+    own = [
+        f"eval_args.{key}"
+        for key in ("split", "order")
+        if isinstance(eval_args, Mapping) and key in eval_args
+    ]
+    own += [key for key in ("protocol", "benchmark_filename") if none_if_empty(given.get(key)) is not None]
+    if own and horizon not in (None, "auto"):
+        raise UserError(
+            f"A forecast cuts the data by its horizon, so it cannot have {own[0]} too. Leave one of them out."
+        )
+    return None if own else horizon
 
 
 def _sort_out_other_keys(

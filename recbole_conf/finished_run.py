@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from recbole_conf.serving.fitted import Fitted
+from recbole_conf.auditing.audit import Audit, audit_run
 from recbole_conf.serving.predict import PairSource, predictions
 from recbole_conf.serving.promise import Promise, promise
 from recbole_conf.serving.recommend import recommendations
+from recbole_conf.serving.user_tables import TableSource
+from recbole_conf.store.saved import SavedRun
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(SavedRun):
     """`path` is the run folder, `result` the contents of its `result.json`, and `curves` of `curves.json`."""
-
-    path: Path
-    result: dict[str, Any] = field(repr=False)
-    curves: dict[str, Any] = field(repr=False)
-    fitted: Fitted = field(repr=False)
 
     @property
     def model(self) -> Any:
@@ -47,23 +43,48 @@ class Run:
         min_confidence: float | None = None,
         min_precision: float | None = None,
         risk: float = 0.1,
+        held_out: bool = False,
     ) -> pd.DataFrame:
         """Up to `k` items that each user has not had; by default for all users.
 
         Args:
             min_confidence: Leave out the items with a lower confidence.
             min_precision: Choose that threshold so that the lists have this mean precision; see `promise`.
+            held_out: For a held-out run of timed data, give its confidence, although that is no forecast.
         """
-        blocks = recommendations(self.fitted, users, k, min_confidence, min_precision, risk)
+        blocks = recommendations(self.fitted, users, k, min_confidence, min_precision, risk, held_out)
         return pd.concat(blocks, ignore_index=True)
 
-    def promise(self, min_precision: float, k: int = 10, risk: float = 0.1) -> Promise:
+    def promise(
+        self, min_precision: float, k: int = 10, risk: float = 0.1, held_out: bool = False
+    ) -> Promise:
         """The confidence threshold that gives `min_precision`, except with chance `risk`.
 
         Raises:
             UserError: The validation rows cannot support that level.
         """
-        return promise(self.fitted, min_precision, k, risk)
+        return promise(self.fitted, min_precision, k, risk, held_out)
+
+    def audit(
+        self,
+        events: TableSource,
+        lists: TableSource | None = None,
+        output_dir: str | PathLike[str] | None = None,
+        recalibrate: bool = False,
+        k: int = 10,
+        tolerance: float = 1.25,
+    ) -> Audit:
+        """Hold the run's confidence against events that it never saw.
+
+        Args:
+            events: A file or a frame. For a forecast, they must cover its horizon.
+            lists: The lists that were sent; by default the run's own, of length `k`, for all its users.
+            output_dir: Where the page goes. Without it, nothing is written.
+            recalibrate: Also write a new run there, whose calibrators are fitted to the events.
+            tolerance: The audit passes unless stated over observed is clearly outside 1 / this to this.
+        """
+        folder = None if output_dir is None else Path(output_dir).expanduser()
+        return audit_run(self, events, lists, folder, recalibrate, k, tolerance)
 
     def figures(self) -> dict[str, Figure]:
         """The report's figures by name. `figure.savefig("name.pdf")` writes one as PDF or SVG."""

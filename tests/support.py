@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import recbole.config
 
-from recbole_conf.backend.loading import load_split
+from recbole_conf.backend.loading import read_source, split_source
 from recbole_conf.configure import resolve
 
 ROOT = Path(__file__).parents[1]
+START, DAY = 1_700_006_400, 86_400  # midnight on 2023-11-15
 
 
 def made_up_rows(users=60, items=50, least=10, most=25, seed=0):
@@ -27,6 +28,24 @@ def made_up_rows(users=60, items=50, least=10, most=25, seed=0):
         {"user_id": [f"u{u}" for u in user], "item_id": [f"i{i}" for i in item], "rating": rating}
     )
     return frame.assign(timestamp=1_700_000_000 + 3 * generator.permutation(len(frame)))
+
+
+def made_up_log(users=300, items=60, days=100, seed=0, repeats=False):
+    """Users come at steady rates of their own, and choose by three hidden factors. Nothing drifts."""
+    generator = np.random.default_rng(seed)
+    taste = generator.normal(size=(users, 3)) @ generator.normal(size=(3, items)) / 2 + generator.normal(
+        size=items
+    )
+    counts = generator.poisson(generator.gamma(2, 6, users))
+    user = np.repeat(np.arange(users), counts)
+    item = np.argmax(taste[user] + generator.gumbel(size=(len(user), items)), axis=1)
+    rating = np.clip(np.round(2.6 + 0.5 * taste[user, item] + 0.6 * generator.normal(size=len(user))), 1, 5)
+    frame = pd.DataFrame(
+        {"user_id": [f"u{u}" for u in user], "item_id": [f"i{i}" for i in item], "rating": rating}
+    )
+    frame["timestamp"] = START + generator.integers(days * DAY, size=len(user))
+    frame = frame.sort_values("timestamp", ignore_index=True)
+    return frame if repeats else frame.drop_duplicates(["user_id", "item_id"], ignore_index=True)
 
 
 def write_atomic(frame, path):
@@ -70,7 +89,7 @@ def configure(dataset, model="UAMF", **settings):
 def loaded(dataset, **settings):
     """The dataset of the training rows, and the split."""
     setup = setup_of(dataset, **settings)
-    return load_split(setup.settings, setup.config(), setup.frame)
+    return split_source(read_source(setup.settings, setup.config(), setup.frame), setup.settings)
 
 
 def dataset_of(dataset, **settings):

@@ -44,6 +44,9 @@ def test_one_row_of_the_catalogue_makes_a_metric(run, extensible):
 
 
 class Constant:
+    def __init__(self, n_hits):
+        self.rate = None
+
     def fit(self, X, y, sample_weight=None):
         self.rate = np.average(y, weights=sample_weight)
         return self

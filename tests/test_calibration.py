@@ -13,11 +13,14 @@ def test_a_known_probability_is_recovered_from_validation_labels(ratio):
     generator = np.random.default_rng(0)
     features = {"log_rank": generator.normal(size=60_000), "score": generator.normal(size=60_000)}
     users, ratios = np.zeros(60_000, int), np.array([ratio])
-    at_validation, at_test = AmongValidationRows(ratios), AmongTestRows(ratios)
+    at_validation, at_test = (
+        AmongValidationRows(ratios, np.array([True])),
+        AmongTestRows(ratios, np.array([True])),
+    )
     features[CEILING] = at_validation.ceiling(users)
     held_out = expit(features["score"] - features["log_rank"] ** 2 + 1)
     valid, test = held_out / (1 + ratio), held_out * ratio / (1 + ratio)
-    fitted = NetworkCalibrator().fit(features, generator.random(60_000) < valid, np.ones(60_000))
+    fitted = NetworkCalibrator(10_000).fit(features, generator.random(60_000) < valid, np.ones(60_000))
     assert fitted.kind == "network"
     chance = fitted.predict(features)
     assert np.abs(at_validation.probability(chance, users, 1) - valid).mean() < 0.012
@@ -30,9 +33,9 @@ def test_a_known_probability_is_recovered_from_validation_labels(ratio):
 
 def test_the_result_stays_a_probability_when_validation_hits_pass_their_bound():
     features = {"log_rank": np.linspace(0, 3, 500), CEILING: np.full(500, 1 / 3)}
-    fitted = NetworkCalibrator().fit(features, np.arange(500) % 10 > 0, np.ones(500))
+    fitted = NetworkCalibrator(450).fit(features, np.arange(500) % 10 > 0, np.ones(500))
     chance = fitted.predict(features | {"log_rank": np.linspace(-50, 50, 500)})
-    stated = AmongTestRows(np.array([2.0])).probability(chance, np.zeros(500, int), 1)
+    stated = AmongTestRows(np.array([2.0]), np.array([True])).probability(chance, np.zeros(500, int), 1)
     assert (stated > 0.9).all() and (stated <= 1).all()
 
 

@@ -34,7 +34,7 @@ def test_the_script_prints_a_table_and_writes_only_its_folder():
     result = json.loads((path / "result.json").read_text())
     assert (result["model"], result["dataset"], result["format_version"]) == ("UAMF", "example", 2)
     assert set(result["seconds"]) == {"load", "fit", "calibrate", "evaluate", "report"}
-    assert len(table.splitlines()) < 25
+    assert len(table.splitlines()) < 27
     for key in ("ndcg@10", "ece@10", "raw_ece@10"):
         assert f"{result['test'][key]:.4f}" in table
 
@@ -163,6 +163,6 @@ def test_a_failed_run_leaves_the_users_own_folder(run):
 @pytest.mark.parametrize(("min_epochs", "epochs"), [(0, 3), (7, 7)])
 def test_no_early_stop_comes_before_min_epochs(run, min_epochs, epochs):
     scores = (1 / n for n in range(1, 21))
-    with mock.patch.object(Training, "valid_score", lambda _: next(scores)):
+    with mock.patch.object(Training, "valid_score", lambda *_: next(scores)):
         training = run(epochs=20, stopping_step=1, min_epochs=min_epochs).result["training"]
     assert (len(training["history"]), training["best_epoch"]) == (epochs, 1)

@@ -26,7 +26,7 @@ def test_a_pair_set_agrees_with_a_dense_matrix(seed):
 def test_candidates_are_unseen_and_drawn_as_often_as_stated(data, mode):
     split, frequency = split_of(data), 0
     for seed in range(300):
-        fold = split.plan(None, seed, (mode, mode), None).test
+        fold = split.plan(None, None, seed, (mode, mode), None).test
         dense = np.zeros(split.test.shape)
         dense[fold.candidates.pairs.users, fold.candidates.pairs.items] = 1
         frequency += dense / 300

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, made_up_rows, pairs, read_table
+from support import DAY, ROOT, START, made_up_log, made_up_rows, pairs, read_table
 
 import recbole_conf
 from recbole_conf import UserError
-from recbole_conf.calibration.risk import Lists, choose_threshold, log_e_value
+from recbole_conf.calibration.risk import EVEN_STEPS, Lists, choose_threshold, log_e_value
 from recbole_conf.cli import main
 
 
@@ -37,13 +37,13 @@ def test_unknown_ids_get_the_prior_and_no_confidence(run, rows, model, value):
     assert found.known.tolist() == found.confidence.notna().tolist() == [True, False, False, False]
     assert found[value].notna().all() and found.user_id.tolist() == ["1", "[PAD]", "1", "x"]
     assert list(done.predict([])) == list(found)
-    lists = done.recommend(["nobody", 3], k=2)
+    lists = done.recommend(["nobody", 3], k=2, held_out=True)
     assert lists.known.tolist() == lists.confidence.notna().tolist() == [False, False, True, True]
     assert lists.item_id[0] == read_table(done, "split/train").item_id.value_counts().index[0]
 
 
-def test_the_commands_print_tables_and_refuse_mistakes(run, capsys):
-    path = str(run("MF").path)
+def test_the_commands_print_tables_and_refuse_mistakes(run, rows, capsys):
+    path = str(run("MF", rows.drop(columns="timestamp")).path)
     Path("pairs.csv").write_text("Item;User\ni1;u2\ni1;new\n")
     assert main(["predict", "--pairs", "pairs.csv", path]) == 0
     table = pd.read_csv(io.StringIO(capsys.readouterr().out), sep="\t")
@@ -90,13 +90,14 @@ def test_validation_hits_estimate_the_test_precision_and_empty_lists_do_not_coun
     truth = ((shown & held).sum(axis=1)[shown.any(axis=1)] / shown.sum(axis=1)[shown.any(axis=1)]).mean()
     estimate, served = lists.precision(0.5)
     assert estimate.sum() / served.sum() == pytest.approx(truth, abs=0.01)
-    assert choose_threshold(lists, truth + 0.02, 0.1) > 0.5 > choose_threshold(lists, truth - 0.03, 0.1)
+    higher, lower = (choose_threshold([lists], truth + gap, 0.1, EVEN_STEPS) for gap in (0.02, -0.03))
+    assert higher > 0.5 > lower
 
 
 def test_the_promise_is_kept_over_twenty_seeds(run):
     delivered = []
     for seed in range(20):
-        rows = made_up_rows(users=1000, items=100, least=20, most=70, seed=seed)
+        rows = made_up_rows(users=1000, items=100, least=20, most=70, seed=seed).drop(columns="timestamp")
         done = run("EASE", rows, seed=seed)
         lists = read_table(done, "topk")
         delivered.append(
@@ -107,14 +108,16 @@ def test_the_promise_is_kept_over_twenty_seeds(run):
         done.promise(0.99)
 
 
-def test_the_readmes_walk_from_a_csv_to_a_filtered_list(rows):
-    rows.to_csv("ratings.csv", index=False)
+def test_the_readmes_walk_from_a_csv_to_a_filtered_list():
+    log = made_up_log(days=130, users=500)
+    log[log.timestamp < START + 115 * DAY].to_csv("ratings.csv", index=False)
+    log.to_csv("later.csv", index=False)
     walk = re.findall(
         r"^recbole-conf (.*(?:ratings\.csv|my-run).*?)(?: +#.*)?$", (ROOT / "README.md").read_text(), re.M
     )
-    assert [main(shlex.split(command)) for command in walk] == [0, 0]
+    assert [main(shlex.split(command)) for command in walk] == [0, 0, 0]
     lists = pd.read_csv("lists.tsv", sep="\t")
-    assert 0 < len(lists) < 600 and lists.confidence.min() >= 0.2 and Path("my-run/report.html").exists()
+    assert 0 < len(lists) < 5000 and lists.confidence.min() >= 0.05 and Path("my-run/report.html").exists()
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

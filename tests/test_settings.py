@@ -126,7 +126,7 @@ def test_every_general_setting_has_a_default():
 def test_our_models_declare_each_setting_and_give_it_a_default(name):
     entry = lookup.find(name)
     inherited = entry.backbone.defaults() if entry.backbone else {}
-    assert entry.defaults().keys() - {*GENERAL_KEYS, *inherited} == entry.section({}).model_fields.keys()
+    assert entry.defaults().keys() - {*GENERAL_KEYS, *inherited} == set(entry.section({}).accepted())
 
 
 @pytest.mark.parametrize(

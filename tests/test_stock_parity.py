@@ -39,7 +39,7 @@ def test_the_split_is_stock_recboles(rows, as_dataset, settings):
     init_seed(config["seed"], True)
     expected = create_dataset(config).build()
     torch.rand(3)  # the global generator has no say in our split
-    dataset, split = loaded(path, **settings)
+    dataset, split = loaded(path, ties="file", **settings)
     for stock, part in zip(expected, (split.train, split.valid, split.test), strict=True):
         assert stock.inter_feat["user_id"].tolist() == part.users.tolist()
         assert stock.inter_feat["item_id"].tolist() == part.items.tolist()

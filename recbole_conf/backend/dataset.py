@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,24 +28,89 @@ from recbole_conf.settings.types import Interval, Several, Text
 logger = logging.getLogger(__name__)
 
 
-class Dataset(StockDataset):
-    """Reads, filters and numbers the rows. `recbole_conf.splitting` splits them."""
+class NoRowsLeft(UserError):
+    """The filters removed every row."""
 
-    inter_feat: Any  # a frame while loading, then an Interaction
+
+@contextmanager
+def _checks_of_recbole() -> Iterator[None]:
+    """RecBole checks the settings against the columns, and complains with a `ValueError`."""
+    try:
+        yield
+    except UserError:
+        raise
+    except ValueError as error:
+        raise UserError(f"The settings do not fit the data: {error}") from error
+
+
+class Dataset(StockDataset):
+    """The constructor only reads. `prepared` filters and numbers the rows, and `recbole_conf.splitting` splits them."""
+
+    inter_feat: Any  # a frame until it is prepared, then an Interaction
     file_size_list: list[int]
     has_rows = False
+    keep: str | None = None
+    n_repeats = 0
 
     def __init__(self, config: Any, location: Location) -> None:
         self.location = location
         self.rating_field = config["RATING_FIELD"]
-        try:
+        with _checks_of_recbole():
             super().__init__(config)
-        except UserError:
-            raise
-        except ValueError as error:  # RecBole's own checks of the settings against the columns
-            raise UserError(f"The settings do not fit the data: {error}") from error
-        self._change_feat_format()
-        self._drop_unused_col()
+
+    def _data_processing(self) -> None:
+        """Left to `prepared`, since a forecast does it anew at each cut-off."""
+
+    def prepared(self, keep: str | None, rows: np.ndarray | None = None) -> Dataset:
+        """A copy that is filtered and numbered, of these rows or of all.
+
+        Args:
+            keep: Which row of a repeated pair stays, `first` or `last`; None for all of them.
+        """
+        dataset = self._copy_of(self.inter_feat.copy() if rows is None else self.inter_feat.iloc[rows])
+        dataset.keep = keep
+        with _checks_of_recbole():
+            if dataset.benchmark_filename_list is not None:
+                dataset._remove_benchmark_repeats()
+            StockDataset._data_processing(dataset)
+        dataset._change_feat_format()
+        dataset._drop_unused_col()
+        return dataset
+
+    def passing_value_filters(self) -> Dataset:
+        """A copy without the rows that `val_interval` removes. That filter looks at no other row."""
+        if not self.config["val_interval"]:
+            return self
+        dataset = self._copy_of(self.inter_feat.copy())
+        dataset.feat_name_list = dataset._build_feat_name_list()
+        dataset._filter_by_field_value()
+        dataset._reset_index()
+        return dataset
+
+    def passes(self, field: str, values: pd.Series) -> np.ndarray:
+        """Whether `val_interval` keeps each of these values of the field."""
+        allowed = self._allowed(field)
+        if field in self.float_like_fields:
+            return self._within_intervals(values.to_numpy(), self._parse_intervals_str(allowed))
+        return values.isin(allowed).to_numpy()
+
+    def _allowed(self, field: str) -> Any:
+        if field not in self.field2type:
+            raise UserError(
+                f"val_interval names '{field}', which is not a loaded column.{suggest(field, self.field2type)}"
+            )
+        kind = Interval if field in self.float_like_fields else Several[Text]
+        return checked(kind, self.config["val_interval"][field], f"val_interval.{field}")
+
+    def _copy_of(self, rows: pd.DataFrame) -> Dataset:
+        shared = {id(part): part for part in (self.config, self.location, self.logger)}
+        return copy.deepcopy(self, shared | {id(self.inter_feat): rows.reset_index(drop=True)})
+
+    def configured(self, config: Any) -> Dataset:
+        """The same rows, for a model with other settings."""
+        dataset = copy.copy(self)
+        dataset.config = config
+        return dataset
 
     @cached_property
     def vocabularies(self) -> Vocabularies:
@@ -126,11 +194,6 @@ class Dataset(StockDataset):
             self.set_field_property(field, FeatureType(type_name), source, length)
         return frame.reset_index(drop=True)
 
-    def _data_processing(self) -> None:
-        if self.benchmark_filename_list is not None:
-            self._remove_benchmark_repeats()
-        super()._data_processing()
-
     def _filter_nan_user_or_item(self) -> None:
         """Nothing to do: the reader leaves such rows out. The stock filter can drop the wrong row."""
 
@@ -138,10 +201,11 @@ class Dataset(StockDataset):
         """The index of the latest (or earliest) row of each pair. Of equal times, file order decides."""
         if self.time_field in rows:
             rows = rows.sort_values(self.time_field, kind="stable", na_position="first")
-        keep = self.config["rm_dup_inter"] or "last"
-        return rows.index[~rows.duplicated([self.uid_field, self.iid_field], keep=keep)]
+        return rows.index[~rows.duplicated([self.uid_field, self.iid_field], keep=self.keep)]
 
     def _remove_duplication(self) -> None:
+        if self.keep is None:
+            return
         rows = self.inter_feat
         if self.config["rm_dup_inter"] and self.time_field in rows:
             # With this key set RecBole also reorders the rows, and the split depends on their order.
@@ -149,33 +213,31 @@ class Dataset(StockDataset):
         repeated = rows[rows.duplicated([self.uid_field, self.iid_field], keep=False)]
         if len(dropped := repeated.index.difference(self._surviving(repeated))):
             self.inter_feat = self.inter_feat.drop(dropped)
-            kept = "earliest" if self.config["rm_dup_inter"] == "first" else "latest"
+            self.n_repeats, kept = len(dropped), "earliest" if self.keep == "first" else "latest"
             logger.warning("Dropped %d repeated rows; the %s row of each pair counts.", len(dropped), kept)
 
     def _remove_benchmark_repeats(self) -> None:
         """Leave each pair in the first file that has it, so that no training row is tested on."""
+        if self.keep is None:
+            return
         files = np.repeat(np.arange(len(self.file_size_list)), self.file_size_list)
         kept = [np.sort(self._surviving(rows)) for _, rows in self.inter_feat.groupby(files)]
         rows = self.inter_feat.loc[np.concatenate(kept)].drop_duplicates([self.uid_field, self.iid_field])
         if dropped := len(self.inter_feat) - len(rows):
+            self.n_repeats = dropped
             logger.warning("Dropped %d repeated rows; a pair stays in the first file that has it.", dropped)
         self.file_size_list = np.bincount(files[rows.index], minlength=len(self.file_size_list)).tolist()
         self.inter_feat = rows.reset_index(drop=True)
 
     def _filter_by_field_value(self) -> None:
-        allowed_values = {}
-        for field, allowed in (self.config["val_interval"] or {}).items():
-            if field not in self.field2type:
-                hint = suggest(field, self.field2type)
-                raise UserError(f"val_interval names '{field}', which is not a loaded column.{hint}")
-            kind = Interval if field in self.float_like_fields else Several[Text]
-            allowed_values[field] = checked(kind, allowed, f"val_interval.{field}")
-        self.config["val_interval"] = allowed_values
+        self.config["val_interval"] = {
+            field: self._allowed(field) for field in self.config["val_interval"] or {}
+        }
         super()._filter_by_field_value()
 
     def _reset_index(self) -> None:
         if self.inter_feat.empty:
-            raise UserError(
+            raise NoRowsLeft(
                 "The filters leave no rows. Loosen val_interval, user_inter_num_interval or "
                 "item_inter_num_interval."
             )

@@ -1,15 +1,18 @@
-"""From the settings to a dataset and its split."""
+"""From the settings to the data, and to RecBole's split of it."""
 
 import logging
 
+import numpy as np
 import pandas as pd
 
 from recbole_conf.backend.config import Config
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.knowledge_dataset import KnowledgeDataset
 from recbole_conf.backend.locate import Location, locate
+from recbole_conf.core.chance import scrambled
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
+from recbole_conf.core.vocabulary import Vocabularies
 from recbole_conf.settings.sections import Settings
 from recbole_conf.splitting import splitters
 from recbole_conf.splitting.folds import Plan
@@ -17,31 +20,74 @@ from recbole_conf.splitting.split import Split
 
 logger = logging.getLogger(__name__)
 
+_MANY_REPEATS = 0.1  # as a share of the rows
+
 
 def dataset_class(settings: Settings) -> type[Dataset]:
     return KnowledgeDataset if settings.data.linked_items_only else Dataset
 
 
-def load_split(
-    settings: Settings, config: Config, frame: pd.DataFrame | None = None
-) -> tuple[Dataset, Split]:
-    """The split, and the dataset with its training rows alone."""
-    dataset = dataset_class(settings)(config, locate(settings) if frame is None else Location.of(frame))
-    events, evaluation = dataset.events(), settings.evaluation
-    _check_threshold(events, settings)
-    order = splitters.Order(evaluation.eval_args.order == "TO", settings.run.seed)
+def read_source(settings: Settings, config: Config, frame: pd.DataFrame | None = None) -> Dataset:
+    """The data as it was written: not yet filtered or numbered."""
+    source = dataset_class(settings)(config, locate(settings) if frame is None else Location.of(frame))
+    _check_threshold(source.inter_feat, settings)
+    return source
+
+
+def split_source(source: Dataset, settings: Settings) -> tuple[Dataset, Split]:
+    """The dataset of the training rows alone, with one row for each pair, and the split."""
+    data, evaluation = settings.data, settings.evaluation
+    is_in_time = evaluation.eval_args.order == "TO" or bool(evaluation.eval_args.split.TS)
+    # Were the latest row of a pair kept, a repeat after a cut in time would erase the event before it.
+    keep = data.rm_dup_inter or (None if data.repeatable else "first" if is_in_time else "last")
+    dataset = source.prepared(keep)
+    if not data.repeatable:
+        note_repeats(dataset.n_repeats, len(source.inter_feat))
+    events = dataset.events()
+    order = _order(events, dataset.vocabularies, settings)
     split = Split.of(events, _splitter(settings, dataset), order, evaluation.drop_unseen_items)
     counts = (*(size - 1 for size in events.shape), *map(len, split.parts.values()))
     logger.info(
         "%s: %d users, %d items; %d training, %d validation and %d test rows.", settings.dataset, *counts
     )
-    return dataset.holding(split.train), split
+    return dataset.holding(
+        split.train if keep else split.train.take(split.train.one_for_each_pair("last"))
+    ), split
 
 
-def plan_of(split: Split, settings: Settings) -> Plan:
+def plan_of(split: Split, names: Vocabularies, settings: Settings) -> Plan:
     evaluation = settings.evaluation
     modes = evaluation.eval_args.mode.valid, evaluation.eval_args.mode.test
-    return split.plan(evaluation.lowest_hit, settings.run.seed, modes, evaluation.valid_users)
+    return split.plan(
+        evaluation.lowest_hit,
+        names.users.keys,
+        settings.run.seed,
+        modes,
+        evaluation.valid_users,
+        settings.data.repeatable,
+    )
+
+
+def note_repeats(repeats: int, rows: int) -> None:
+    if repeats >= _MANY_REPEATS * rows:
+        logger.warning(
+            "%.0f%% of the rows repeat an earlier one's user and item. Lists hold only items that are new to a user; "
+            "add --repeatable=True to let them hold what the user has had.",
+            100 * repeats / rows,
+        )
+
+
+def _order(events: Events, names: Vocabularies, settings: Settings) -> splitters.Order:
+    by_time, seed = settings.evaluation.eval_args.order == "TO", settings.run.seed
+    if not by_time or settings.data.ties == "file":
+        return splitters.Order(by_time, seed)
+    if tied := int(pd.DataFrame({0: events.users, 1: splitters.required_times(events)}).duplicated().sum()):
+        logger.info(
+            "%d rows have the time of another of their user's. The seed orders them; --ties=file would not.",
+            tied,
+        )
+    of_pairs = scrambled(names.users.keys, seed)[events.users] ^ names.items.keys[events.items]
+    return splitters.Order(by_time, seed, scrambled(of_pairs, 0))
 
 
 def _splitter(settings: Settings, dataset: Dataset) -> splitters.Splitter:
@@ -57,12 +103,11 @@ def _splitter(settings: Settings, dataset: Dataset) -> splitters.Splitter:
     return splitters.ByRatio(rule.RS) if group_by == "user" else splitters.ByOverallRatio(rule.RS)
 
 
-def _check_threshold(events: Events, settings: Settings) -> None:
-    if (threshold := settings.evaluation.lowest_hit) is None:
+def _check_threshold(rows: pd.DataFrame, settings: Settings) -> None:
+    threshold, field = settings.evaluation.lowest_hit, settings.data.RATING_FIELD
+    if threshold is None:
         return
-    if events.ratings is None:
-        raise UserError(
-            f"The setting threshold needs ratings, but no column '{settings.data.RATING_FIELD}' is loaded."
-        )
-    if not (events.ratings >= threshold).any():
+    if field not in rows:
+        raise UserError(f"The setting threshold needs ratings, but no column '{field}' is loaded.")
+    if not np.any(rows[field] >= threshold):
         raise UserError(f"No rating reaches the threshold of {threshold:g}, so nothing could be a hit.")

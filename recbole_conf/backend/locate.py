@@ -13,16 +13,20 @@ from recbole_conf.settings.sections import Settings
 
 @dataclass(frozen=True)
 class Location:
-    """A dataset's files are `folder/stem.inter`, `folder/stem.item` and so on."""
+    """A dataset's files are `folder/stem.inter`, `folder/stem.item` and so on.
+
+    `is_named` tells a dataset in RecBole's layout from a user's own file or frame.
+    """
 
     folder: Path
     stem: str
     suffix: str = ".inter"
     frame: Any = None
+    is_named: bool = True
 
     @classmethod
     def of(cls, frame: Any) -> "Location":
-        return cls(Path(), "DataFrame", frame=frame)
+        return cls(Path(), "DataFrame", frame=frame, is_named=False)
 
     def beside(self, suffix: str) -> Path:
         return self.folder / f"{self.stem}.{suffix}"
@@ -55,7 +59,7 @@ def locate(settings: Settings) -> Location:
         if folder.is_dir() and any(folder.glob("*.inter")):
             return Location(folder, folder.resolve().name if folder.name in ("", "..") else folder.name)
     if path.is_file():
-        return Location(path.parent, path.stem, path.suffix)
+        return Location(path.parent, path.stem, path.suffix, is_named=False)
     if path.name != name or path.suffix in (
         ".inter",
         ".csv",

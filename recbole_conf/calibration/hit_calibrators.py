@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.special import expit
-from torch.nn.functional import logsigmoid
 
+from recbole_conf.calibration.logistic import fit_logistic
 from recbole_conf.calibration.network import Network
 from recbole_conf.core.arrays import Columns
 from recbole_conf.core.protocols import Calibrator
@@ -20,40 +20,60 @@ CEILING = "ceiling"  # an optional column of X: the highest chance that the row'
 NETWORK_HITS, LOGISTIC_HITS = 2000, 200
 
 
-class NetworkCalibrator:
-    """chance = 1 / (1 / ceiling + exp(-z)), where z comes from a small network.
+_BENDS, _SLOPE = (-1.5, -0.5, 0.5, 1.5), 2.0  # where a standardised feature's own units turn, and how sharply
+_PAIR_OFFSETS = (-0.7, 0.7)
+_FEW_INPUTS = 8
 
-    With a ceiling of 1 that is sigmoid(z). The fewer the hits, the simpler the network.
+
+class NetworkCalibrator:
+    """chance = 1 / (1 / ceiling + exp(-z)), where z is linear in the features and in fixed tanh units of them.
+
+    With a ceiling of 1 that is sigmoid(z). As the units are fixed, the fit has no random start and one answer.
 
     Args:
+        n_hits: The hits in the rows from which its sample is drawn. The fewer, the simpler it is.
         inputs: The features that it may use; by default all.
     """
 
-    kind: str
     network: Network
 
-    def __init__(self, inputs: Sequence[str] = ()) -> None:
-        self.inputs = list(inputs)
+    def __init__(self, n_hits: int, inputs: Sequence[str] = ()) -> None:
+        self.kind = "network" if n_hits >= NETWORK_HITS else "logistic" if n_hits >= LOGISTIC_HITS else "rank"
+        self.inputs = ["log_rank"] if self.kind == "rank" else list(inputs)
 
+    @torch.no_grad()
     def fit(self, X: Columns, y: np.ndarray, sample_weight: np.ndarray | None = None) -> NetworkCalibrator:
-        weights, hits = np.ones(len(y)) if sample_weight is None else sample_weight, y.sum()
-        self.kind = "network" if hits >= NETWORK_HITS else "logistic" if hits >= LOGISTIC_HITS else "rank"
-        if self.kind == "rank":
-            self.inputs = ["log_rank"]
         self.inputs = self.inputs or [name for name in X if name != CEILING]
-        self.network = Network(len(self.inputs), 12 if self.kind == "network" else 0, 1)
+        size, units = len(self.inputs), self._units() if self.kind == "network" else []
+        network = self.network = Network(size, len(units), 1)
+        for number, (direction, offset) in enumerate(units):
+            network.inner[:, number], network.inner_bias[number] = direction, offset
 
-        hit_weight, miss_weight = (torch.from_numpy(weights * label).float() for label in (y, ~y))
-        log_ceiling = torch.as_tensor(np.log(X.get(CEILING, 1.0))).float()
-
-        def loss(outputs: torch.Tensor) -> torch.Tensor:
-            log_chance = logsigmoid(outputs[:, 0] - log_ceiling) + log_ceiling
-            return -(log_chance @ hit_weight + torch.log1p(-log_chance.exp()) @ miss_weight)
-
-        rate = (weights @ y + 0.5) / (weights.sum() + 1)
-        self.network.bias.data.fill_(math.log(rate))
-        self.network.fit(self._matrix(X), loss, ridge=1.0, steps=30 + 20 * len(self.inputs))
+        design = torch.ones(len(y), 1 + size + len(units))
+        design[:, 1 : 1 + size] = inputs = network.adapt_to(self._matrix(X))
+        design[:, 1 + size :] = torch.addmm(network.inner_bias, inputs, network.inner).tanh_()
+        weights, ceiling = (
+            np.ones(len(y)) if sample_weight is None else sample_weight,
+            X.get(CEILING, np.ones(len(y))),
+        )
+        coefficients = fit_logistic(design, len(units), y, weights, ceiling)
+        network.bias[:], network.linear[:, 0], network.outer[:, 0] = coefficients.split([1, size, len(units)])
         return self
+
+    def _units(self) -> list[tuple[torch.Tensor, float]]:
+        """The direction and the offset of each: bends of one feature, and sums and differences of two."""
+        axes = dict(zip(self.inputs, torch.eye(len(self.inputs)), strict=True))
+        units = [(_SLOPE * axis, -_SLOPE * bend) for axis in axes.values() for bend in _BENDS]
+        # Each feature is paired with the rank. Among a forecast's many, more pairs cost time and gain nothing.
+        paired = {"log_rank", "log_activity"} if len(axes) <= _FEW_INPUTS else {"log_rank"}
+        for first, second in combinations(axes, 2):
+            if paired & {first, second}:
+                units += [
+                    (axes[first] + sign * axes[second], offset)
+                    for sign in (1, -1)
+                    for offset in _PAIR_OFFSETS
+                ]
+        return units
 
     def predict(self, X: Columns) -> np.ndarray:
         ceiling = X.get(CEILING, 1.0)
@@ -75,9 +95,10 @@ class NetworkCalibrator:
 
 
 # `main` gives `confidence`. Each of the others is measured beside it, with its name as the metrics' prefix.
-CALIBRATORS: dict[str, Callable[[], Calibrator]] = {
+# An entry is given the number of hits that there are to learn from.
+CALIBRATORS: dict[str, Callable[[int], Calibrator]] = {
     "main": NetworkCalibrator,
-    "baseline": lambda: NetworkCalibrator(["log_rank", "log_activity"]),
+    "baseline": lambda n_hits: NetworkCalibrator(n_hits, ["log_rank", "log_activity"]),
 }
 
 

@@ -1,11 +1,17 @@
 """What a calibrator of lists is told about a pair."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_conf.calibration import time_features
 from recbole_conf.core.arrays import Columns, Places
-from recbole_conf.core.protocols import Scores
+from recbole_conf.core.events import Events
+from recbole_conf.core.protocols import Event, Scores
 from recbole_conf.core.queries import Queries
 
 
@@ -35,18 +41,44 @@ class Ranks:
         return self.ascending.shape[1] - ((below + upto).cpu().numpy()[rows, places] - 1) / 2
 
 
-class HitFeatures:
-    """Describes a pair by where its score stands among those of the items outside the user's history.
+@dataclass(frozen=True)
+class ItemFeatures:
+    """What a whole history says of each item."""
 
-    Nothing else is hidden, whatever a list leaves out, so a pair has the same features wherever it is met.
+    n_items: int
+    columns: Columns
+
+    @classmethod
+    def of(cls, history: Events, event: Event) -> ItemFeatures:
+        counts = history.pairs.item_counts
+        if event.horizon:  # a count grows with the log, so only a share compares between fits
+            columns = {"log_popularity": np.log((counts + 1) / counts.sum())}
+            columns |= time_features.item_recency(history, event.horizon)
+        else:
+            columns = {"log_popularity": np.log1p(counts)}
+        return cls(
+            len(counts), columns | (time_features.item_repeats(history) if event.allows_repeats else {})
+        )
+
+
+class HitFeatures:
+    """Describes a pair by where its score stands among those of the items that are open to the user.
+
+    Those are all outside the history, whatever else a list leaves out, so a pair has the same features wherever
+    it is met. Where repeats are allowed, every item is open.
 
     Attributes:
-        open_scores: [queries, items], with the histories' items at minus infinity.
+        open_scores: [queries, items], with the other items at minus infinity.
     """
 
-    def __init__(self, queries: Queries, scores: Scores, item_counts: np.ndarray) -> None:
-        self.queries, self.scores, self.item_counts = queries, scores, item_counts
-        self.open_scores = hide(scores.values.clone(), queries.history.pairs())
+    def __init__(self, queries: Queries, scores: Scores, items: ItemFeatures, event: Event) -> None:
+        self.queries, self.scores, self.items, self.event = queries, scores, items, event
+        self.open_scores = scores.values.clone()
+        if not event.allows_repeats:
+            hide(self.open_scores, queries.history.pairs())
+        self.of_users = {"log_activity": np.log1p(queries.history.counts)}
+        if event.horizon:
+            self.of_users |= time_features.user_recency(queries, event.horizon)
         self.ranks = Ranks(self.open_scores)
 
         top = self.ranks.ascending[:, -1:].nan_to_num(neginf=0.0)
@@ -64,13 +96,17 @@ class HitFeatures:
         """The features of pairs, given by their queries' rows (ascending), their items and their scores."""
         gaps = values - self.top[rows]
         features = {
-            "score": values.astype(float),
             "z_score": np.arcsinh((gaps - self.mean[rows]) / self.std[rows]),
-            "log_softmax": gaps - self.log_total[rows],
             "log_rank": np.log(np.maximum(self.ranks.of(rows, values), 1)),
-            "log_activity": np.log1p(self.queries.history.counts[rows]),
-            "log_popularity": np.log1p(self.item_counts[items]),
         }
-        if (sigma := self.scores.sigma(rows, items)) is not None:
-            features["log_sigma"] = np.log(np.maximum(sigma, 1e-12, dtype=float))
+        features |= {name: column[rows] for name, column in self.of_users.items()}
+        features |= {name: column[items] for name, column in self.items.columns.items()}
+        if self.event.allows_repeats:
+            features |= time_features.pair_repeats(
+                self.queries, rows, items, self.items.n_items, self.event.horizon
+            )
+        if not self.event.horizon:  # a forecast's calibrator serves several fits, whose scores do not compare
+            features |= {"score": values.astype(float), "log_softmax": gaps - self.log_total[rows]}
+            if (sigma := self.scores.sigma(rows, items)) is not None:
+                features["log_sigma"] = np.log(np.maximum(sigma, 1e-12, dtype=float))
         return features

@@ -54,13 +54,17 @@ class Network(nn.Module):
     def evaluate(self, features: np.ndarray) -> Tensor:
         return self(self.standardise(features)).double()
 
-    def fit(self, features: np.ndarray, loss: Callable[[Tensor], Tensor], ridge: float, steps: int) -> None:
-        """Minimise `loss(outputs)`, a sum over the rows, plus a Gaussian prior on the weights."""
+    def adapt_to(self, features: np.ndarray) -> Tensor:
+        """Take the range and the scale of these features, and return them standardised."""
         data = torch.from_numpy(features).double()
         self.low, self.high, self.centre = data.amin(0), data.amax(0), data.mean(0)
         spread = data.std(0, correction=0)
         self.spread = torch.where(spread > 1e-9 * (1 + self.centre.abs()), spread, 1.0)
-        inputs = self.standardise(features)
+        return self.standardise(features)
+
+    def fit(self, features: np.ndarray, loss: Callable[[Tensor], Tensor], ridge: float, steps: int) -> None:
+        """Minimise `loss(outputs)`, a sum over the rows, plus a Gaussian prior on the weights."""
+        inputs = self.adapt_to(features)
         # The features are strongly correlated, and the fit converges far sooner without that.
         variances, axes = torch.linalg.eigh(inputs.T @ inputs / len(inputs))
         self.whitening = axes * (variances + 0.01).rsqrt() @ axes.T

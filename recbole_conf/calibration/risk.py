@@ -1,12 +1,17 @@
 """Learn-then-Test (Angelopoulos et al. 2021): a confidence threshold with a promised precision."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
-_THRESHOLDS = np.arange(199, -1, -1) / 200
+# The thresholds that are tried, from the top down. A forecast's confidences can be tiny, and need the second.
+EVEN_STEPS = np.arange(199, -1, -1) / 200
+PROPORTIONAL_STEPS = np.array([*(float(f"{step:.3g}") for step in 0.95 ** np.arange(1, 200)), 0])
 _STAKES = np.array([0.03, 0.1, 0.2, 0.3, 0.4, 0.55, 0.7])
 
 
@@ -23,6 +28,13 @@ class Lists:
     ratio: np.ndarray
     k: int
     exchangeable: bool
+
+    @classmethod
+    def plain(cls, confidence: np.ndarray, is_hit: np.ndarray) -> Lists:
+        """Lists whose hits are of the promised event itself."""
+        return cls(
+            confidence, is_hit, is_hit, np.ones(len(confidence)), confidence.shape[1], exchangeable=False
+        )
 
     def precision(self, threshold: float) -> tuple[np.ndarray, Any]:
         """For each user, an estimate of their test list's precision, and whether they would get a list.
@@ -49,13 +61,18 @@ class Lists:
         return float(margins.sum() / np.sqrt((1 / counts[counts > 0]).sum() + 1))
 
 
-def choose_threshold(lists: Lists, level: float, risk: float) -> float | None:
-    """The lowest threshold, walking down, at which "the served users' mean precision <= level" is rejected."""
-    start, chosen = int(np.argmax([lists.expected_evidence(t, level) for t in _THRESHOLDS])), None
-    for threshold in _THRESHOLDS[start:]:
+def choose_threshold(windows: Sequence[Lists], level: float, risk: float, steps: np.ndarray) -> float | None:
+    """The lowest threshold, walking down, at which every window rejects "served users' mean precision <= level"."""
+
+    def passes(lists: Lists, threshold: float) -> bool:
         precision, served = lists.precision(threshold)
         # A user with no list counts neither for nor against.
-        if log_e_value(precision / level - served) < -np.log(risk):
+        return log_e_value(precision / level - served) >= -np.log(risk)
+
+    clearest = np.argmax([min(lists.expected_evidence(step, level) for lists in windows) for step in steps])
+    chosen = None
+    for threshold in steps[clearest:]:
+        if not all(passes(lists, threshold) for lists in windows):
             break
         chosen = float(threshold)
     return chosen

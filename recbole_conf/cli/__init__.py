@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import click
 
-from recbole_conf.cli import benchmark_command, run_commands, serving_commands
+from recbole_conf.cli import audit_command, benchmark_command, run_commands, serving_commands
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.version import __version__
 
@@ -33,6 +33,7 @@ for _command in (
     run_commands.models,
     serving_commands.predict,
     serving_commands.recommend,
+    audit_command.audit,
     benchmark_command.benchmark,
 ):
     commands.add_command(_command)

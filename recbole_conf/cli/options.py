@@ -5,6 +5,17 @@ from typing import Any
 
 import click
 
+from recbole_conf.settings.checking import checked
+from recbole_conf.settings.sections import Encoding, Layout
+from recbole_conf.settings.types import Text
+
+READING: dict[str, object] = {
+    "encoding": Encoding,
+    "field_separator": Text,
+    "layout": Layout,
+    "time_format": Text,
+}
+
 
 def _only_one(context: click.Context, parameter: click.Parameter, values: tuple[object, ...]) -> object:
     if len(set(values)) > 1:
@@ -20,3 +31,14 @@ def option(name: str, metavar: str, help: str, **more: Any) -> Callable[[Any], A
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """Those that were typed, so that the function's own defaults hold for the rest."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """For a command that reads a user's table."""
+    command = option("--layout", "no_header", "if the table's first row is data")(command)
+    command = option("--field_separator", "TEXT", "between its columns, if that is unusual")(command)
+    return option("--encoding", "NAME", "of the table, if not UTF-8, UTF-16 or cp1252")(command)
+
+
+def reading_settings(options: dict[str, Any]) -> dict[str, object]:
+    return {key: checked(READING[key], value, key) for key, value in given(options).items()}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from recbole_conf.metrics.keys import STAGES
-from recbole_conf.metrics.summary import accuracy_rows, confidence_rows
+from recbole_conf.metrics.summary import accuracy_rows, confidence_rows, event_sentences
 
 
 def result_table(result: Mapping[str, Any], digits: int) -> str:
@@ -19,7 +19,7 @@ def result_table(result: Mapping[str, Any], digits: int) -> str:
         ]
         return label.ljust(width) + "".join(cell.rjust(max(12, digits + 6)) for cell in texts)
 
-    lines = [f"{result['model']} on {result['dataset']}", ""]
+    lines = [f"{result['model']} on {result['dataset']}", *event_sentences(result), ""]
     if not shown:
         return "\n".join([*lines, "There are no held-out rows to measure on."])
     lines.append(line("Accuracy", "valid", "test"))

@@ -10,27 +10,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from recbole_conf.backend import patches
-from recbole_conf.cli.options import given, option
+from recbole_conf.cli.options import given, option, reading_options, reading_settings
 from recbole_conf.core.errors import UserError
-from recbole_conf.settings.checking import checked
-from recbole_conf.settings.sections import Encoding, Layout
-from recbole_conf.settings.types import Text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from recbole_conf.serving.fitted import Fitted
 
-_READING: dict[str, object] = {"encoding": Encoding, "field_separator": Text, "layout": Layout}
 _output = option("--output", "FILE", "where the table goes; by default to standard output")
 
 
 @click.command()
 @click.argument("run")
 @option("--pairs", "FILE", "a user and an item in each row, in any form that --dataset takes", required=True)
-@option("--encoding", "NAME", "of that file, if not UTF-8, UTF-16 or cp1252")
-@option("--field_separator", "TEXT", "between its columns, if that is unusual")
-@option("--layout", "no_header", "if its first row is data")
+@reading_options
 @_output
 def predict(run: str, pairs: str, output: str | None, **reading: str | None) -> None:
     """Score pairs with a finished run.
@@ -38,7 +32,7 @@ def predict(run: str, pairs: str, output: str | None, **reading: str | None) -> 
     An id that the run does not know gets the prior, no confidence, and known=False.
     """
     _check_output(output, run, pairs)
-    options = {key: checked(_READING[key], value, key) for key, value in given(reading).items()}
+    options = reading_settings(reading)
     from recbole_conf.serving.predict import predictions
 
     _write(predictions(_opened(run), pairs, **options), output)
@@ -53,6 +47,9 @@ def predict(run: str, pairs: str, output: str | None, **reading: str | None) -> 
     "--min_precision", "P", "choose that threshold so that the users who get a list have this mean precision"
 )
 @option("--risk", "P", "the chance allowed for that promise to fail (default: 0.1)")
+@click.option(
+    "--held_out", is_flag=True, help="for a held-out run of timed data, show its figure, which is no forecast"
+)
 @_output
 def recommend(run: str, users: str | None, output: str | None, **options: Any) -> None:
     """List items that users have not had, from a finished run."""

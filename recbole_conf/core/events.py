@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from recbole_conf.core.pairs import PairSet
 from recbole_conf.core.queries import Histories, Queries
@@ -19,6 +20,7 @@ class Events:
     Attributes:
         shape: The numbers of users and of items, each with the padding id 0.
         extras: Further columns of the data, by name, which only a model reads.
+        as_of: For a history that ends at a moment: that moment. It and `times` are then in seconds.
     """
 
     users: np.ndarray
@@ -27,6 +29,7 @@ class Events:
     times: np.ndarray | None
     shape: tuple[int, int]
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
+    as_of: float | None = None
 
     def __len__(self) -> int:
         return len(self.users)
@@ -44,18 +47,26 @@ class Events:
     def take(self, rows: np.ndarray) -> Events:
         ratings, times = (None if values is None else values[rows] for values in (self.ratings, self.times))
         extras = {name: values[rows] for name, values in self.extras.items()}
-        return Events(self.users[rows], self.items[rows], ratings, times, self.shape, extras)
+        return Events(self.users[rows], self.items[rows], ratings, times, self.shape, extras, self.as_of)
+
+    def is_hit(self, threshold: float | None) -> np.ndarray:
+        return (
+            np.ones(len(self), bool)
+            if threshold is None or self.ratings is None
+            else self.ratings >= threshold
+        )
 
     def relevant(self, threshold: float | None) -> PairSet:
         """The pairs that count as hits."""
-        if threshold is None or self.ratings is None:
-            return self.pairs
-        liked = self.ratings >= threshold
-        return PairSet(self.users[liked], self.items[liked], self.shape)
+        return self.pairs if threshold is None else self.take(self.is_hit(threshold)).pairs
+
+    def one_for_each_pair(self, keep: str) -> np.ndarray:
+        """The position of each pair's `first` or `last` event, ascending."""
+        return np.flatnonzero(~pd.Index(self.users * self.shape[1] + self.items).duplicated(keep))
 
     def queries(self, users: np.ndarray) -> Queries:
         """These users, each with their events here as their history."""
-        return Queries(users, self._histories[users])
+        return Queries(users, self._histories[users], self.as_of)
 
     @cached_property
     def _histories(self) -> Histories:

@@ -26,6 +26,10 @@ class PairSet:
         self.counts = np.bincount(self.users, minlength=shape[0])
         self.starts = np.cumsum(self.counts) - self.counts
 
+    @classmethod
+    def empty(cls, shape: tuple[int, int]) -> PairSet:
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), shape)
+
     def __len__(self) -> int:
         return len(self.keys)
 

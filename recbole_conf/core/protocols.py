@@ -56,6 +56,22 @@ class Calibrator(Protocol):
 class Event(Protocol):
     """What a confidence is the probability of, and how that follows from the chance of a calibration label."""
 
+    @property
+    def horizon(self) -> float | None:
+        """For a forecast, the seconds that it looks ahead."""
+
+    @property
+    def allows_repeats(self) -> bool:
+        """Whether a list may hold what the user has had."""
+
+    @property
+    def hides_outcomes(self) -> bool:
+        """Whether the lists that are finally tested leave out the calibration's outcomes."""
+
+    @property
+    def is_measured(self) -> np.ndarray:
+        """For each user, whether their confidence was measured. If not, it is NaN."""
+
     def ceiling(self, users: np.ndarray) -> np.ndarray:
         """The highest chance that a calibration label of each user can have."""
 

@@ -37,13 +37,22 @@ class Histories:
 
 @dataclass(frozen=True)
 class Queries:
-    """A batch of users by internal id, which is 0 for one whom the model does not know."""
+    """A batch of users by internal id, which is 0 for one whom the model does not know.
+
+    `as_of` is the moment from which a forecast looks ahead, in seconds like the histories' times.
+    """
 
     users: np.ndarray
     history: Histories
+    as_of: float | None = None
 
     def __len__(self) -> int:
         return len(self.users)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Queries:
         return replace(self, users=self.users[rows], history=self.history[rows])
+
+    def ages(self, positions: np.ndarray) -> np.ndarray:
+        """How many seconds ago these events of the histories happened."""
+        assert self.as_of is not None and self.history.times is not None
+        return self.as_of - self.history.times[positions]

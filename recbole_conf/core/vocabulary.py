@@ -1,5 +1,7 @@
 """Between the ids in a user's data and the numbers that stand for them inside."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,12 +17,21 @@ class Vocabulary:
 
     ids: np.ndarray
 
+    @classmethod
+    def padded(cls, ids: np.ndarray) -> Vocabulary:
+        return cls(np.array(["[PAD]", *ids], object))
+
     def __len__(self) -> int:
         return len(self.ids)
 
     def numbers(self, ids: np.ndarray | pd.Series) -> np.ndarray:
         """Each id's number; 0 for one that the data did not have."""
         return self._index.get_indexer(pd.Index(ids, object)) + 1
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """For each id, 64 bits that follow from the id alone."""
+        return pd.util.hash_array(self.ids, categorize=False)
 
     @cached_property
     def _index(self) -> pd.Index:

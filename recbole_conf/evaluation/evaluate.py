@@ -62,7 +62,7 @@ def evaluate(recommender: CalibratedRecommender, fold: Fold, settings: Settings)
     names = measured_names(settings, recommender.ratings is not None)
     if recommender.ratings:
         outcome = _evaluate_ratings(recommender.ratings, fold, list(filter(keys.is_of_ratings, names)))
-    if len(fold.users):
+    if len(fold.asked_users):
         names = [name for name in names if not keys.metric_of(name).needs_ratings]
         ranking = rank(recommender, fold, max(settings.evaluation.topk), _subjects(recommender, names))
         outcome.metrics |= list_metrics(ranking, fold, names, settings)

@@ -8,6 +8,7 @@ from recbole.evaluator import Evaluator
 from recbole.evaluator.collector import DataStruct
 
 from recbole_conf.backend.registered_metrics import register_metrics
+from recbole_conf.core.events import Events
 from recbole_conf.distributions import RatingScale
 from recbole_conf.evaluation.ranking import Ranking
 from recbole_conf.metrics import keys
@@ -26,6 +27,8 @@ def list_metrics(
         _collect_gains(
             data, fold, RatingScale.of(np.asarray(fold.history.ratings), settings.data.rating_scale)
         )
+    if not len(fold.users):  # RecBole's formulas need a user with something to find
+        names = [name for name in names if keys.metric_of(name).is_about_confidence]
     options = {"metrics": names, "topk": evaluation.topk, "tail_ratio": evaluation.tail_ratio}
     with np.errstate(invalid="ignore"):
         values = Evaluator(options | {"metric_decimal_place": 15}).evaluate(data)
@@ -38,22 +41,25 @@ def needs_gains(names: Collection[str]) -> bool:
 
 def _collect(ranking: Ranking, fold: Fold, k: int) -> DataStruct:
     lists, history = ranking.lists, fold.history.pairs
-    place = np.searchsorted(fold.users, lists["user"]), lists["rank"] - 1
+    asked = fold.asked_users
+    place = np.searchsorted(asked, lists["user"]), lists["rank"] - 1
 
     def matrix(values: np.ndarray, empty: float) -> np.ndarray:
-        filled = np.full((len(fold.users), k), empty)
+        filled = np.full((len(asked), k), empty)
         filled[place] = values
         return filled
 
-    data, wanted, hits = DataStruct(), fold.relevant.counts[fold.users], matrix(lists["hit"], 0)
+    # Confidence is measured on all lists, and accuracy on those of the users who had something to find.
+    data, hits, seeking = DataStruct(), matrix(lists["hit"], 0), np.searchsorted(asked, fold.users)
     data.set("rec.hit", hits)
-    data.set("rec.topk", torch.from_numpy(np.c_[hits, wanted]))
-    data.set("rec.items", torch.from_numpy(matrix(lists["item"], 0)))
+    data.set("rec.topk", torch.from_numpy(np.c_[hits[seeking], fold.n_wanted[fold.users]]))
+    data.set("rec.items", torch.from_numpy(matrix(lists["item"], 0)[seeking]))
     data.set("data.num_items", history.shape[1])
     seen = np.flatnonzero(history.item_counts)
     data.set("data.count_items", dict(zip(seen.tolist(), history.item_counts[seen].tolist(), strict=True)))
     if users := ranking.users:
-        data.set("rec.meanrank", torch.from_numpy(np.c_[users["rank_sum"], users["candidates"], wanted]))
+        ranks = np.c_[users["rank_sum"], users["candidates"], fold.relevant.counts[asked]]
+        data.set("rec.meanrank", torch.from_numpy(ranks[ranks[:, 2] > 0]))
     for column in (f"{prefix}confidence" for prefix in keys.STAGES.values()):
         if column in lists:
             data.set(f"rec.{column}", matrix(lists[column], np.nan))
@@ -65,16 +71,23 @@ def _collect(ranking: Ranking, fold: Fold, k: int) -> DataStruct:
 def _collect_gains(data: DataStruct, fold: Fold, scale: RatingScale) -> None:
     """An outcome's gain is its rating scaled to 0..1; any other item's is 0."""
     rated, items = fold.outcomes.rated, data.get("rec.items").numpy().astype(np.int64)
-    pairs, gains = rated.pairs, np.zeros(len(rated.pairs))
-    gains[pairs.position(rated.users, rated.items)] = (np.asarray(rated.ratings) - scale.low) / scale.span
-    gains = gains.clip(0, 1)
 
+    def gains_of(events: Events) -> np.ndarray:
+        return ((np.asarray(events.ratings) - scale.low) / scale.span).clip(0, 1)
+
+    pairs, gains = rated.pairs, np.zeros(len(rated.pairs))
+    np.maximum.at(gains, pairs.position(rated.users, rated.items), gains_of(rated))
     users, found = np.broadcast_to(fold.users[:, None], items.shape), np.zeros(items.shape)
     is_outcome = pairs.contains(users.ravel(), items.ravel()).reshape(items.shape)
     found[is_outcome] = gains[pairs.position(users[is_outcome], items[is_outcome])]
 
-    highest_first, best = gains[np.lexsort((-gains, pairs.users))], np.zeros(items.shape)
-    rows, places = np.nonzero(np.arange(items.shape[1]) < pairs.counts[fold.users, None])
-    best[rows, places] = highest_first[pairs.starts[fold.users[rows]] + places]
+    owners = pairs.users
+    if fold.out_of_reach is not None:
+        beyond = fold.out_of_reach.rated
+        owners, gains = np.r_[owners, beyond.users], np.r_[gains, gains_of(beyond)]
+    counts = np.bincount(owners, minlength=pairs.shape[0])
+    highest_first, best = gains[np.lexsort((-gains, owners))], np.zeros(items.shape)
+    rows, places = np.nonzero(np.arange(items.shape[1]) < counts[fold.users, None])
+    best[rows, places] = highest_first[(np.cumsum(counts) - counts)[fold.users[rows]] + places]
     data.set("rec.gain", found)
     data.set("rec.best_gain", best)

@@ -29,9 +29,9 @@ class Ranking:
 
 def rank(recommender: CalibratedRecommender, fold: Fold, k: int, subjects: Subject) -> Ranking:
     """The lists, and beyond them only what metrics of these `subjects` need."""
+    users = fold.asked_users
     blocks = [
-        _Block(recommender, fold, fold.users[block]).rank(k, subjects)
-        for block in recommender.blocks(len(fold.users))
+        _Block(recommender, fold, users[block]).rank(k, subjects) for block in recommender.blocks(len(users))
     ]
     return Ranking(*map(concatenate, zip(*blocks, strict=True)))
 

@@ -16,6 +16,7 @@ from recbole_conf.experiment.suite import Suite
 from recbole_conf.experiment.tables import suite_tables
 from recbole_conf.experiment.worker import Summary
 from recbole_conf.io.writing import write_file, write_table
+from recbole_conf.metrics.summary import event_sentences
 from recbole_conf.report import markup
 from recbole_conf.report.comparison import comparison_page
 
@@ -108,10 +109,15 @@ def _write_outputs(suite: Suite, output: Path, ended: list[tuple[Job, Summary]])
     curves: dict[str, dict[str, Summary]] = {}
     for job, summary in sorted(done, key=lambda pair: pair[0].order == "time"):
         curves.setdefault(job.dataset, {}).setdefault(job.model, summary["curves"])
-    markdown = "\n".join(
+    events = list(
+        dict.fromkeys(
+            f"{job.dataset}: {line}" for job, summary in done for line in event_sentences(summary["result"])
+        )
+    )
+    markdown = "".join(f"{markup.markdown_text(line)}\n\n" for line in events) + "\n".join(
         f"### {markup.markdown_text(table.title)}\n\n{markup.markdown(table)}" for table in tables
     )
     write_file(output / "tables.md", markdown.encode())
     write_file(output / "tables.tex", "\n".join(map(markup.latex, tables)).encode())
-    write_file(output / "comparison.html", comparison_page(suite.name, tables, curves).encode())
+    write_file(output / "comparison.html", comparison_page(suite.name, events, tables, curves).encode())
     return markdown, len(ended) - len(done)

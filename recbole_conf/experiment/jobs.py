@@ -7,7 +7,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from recbole_conf.backend.loading import load_split
 from recbole_conf.backend.locate import locate
 from recbole_conf.configure import Setup, resolve, unknown_setting
 from recbole_conf.core.errors import UserError, suggest
@@ -15,8 +14,7 @@ from recbole_conf.experiment.suite import Suite, SuiteDataset, SuiteModel
 from recbole_conf.experiment.tuning import samples
 from recbole_conf.io.writing import digest
 from recbole_conf.metrics.keys import every_key
-from recbole_conf.pipeline.execute import fingerprint
-from recbole_conf.pipeline.training import require_ratings
+from recbole_conf.pipeline.execute import fingerprint, prepare
 from recbole_conf.registry.lookup import all_model_keys, find
 from recbole_conf.settings.sections import GENERAL_KEYS, DataSettings, Settings
 from recbole_conf.store.folder import safe_name
@@ -37,7 +35,7 @@ _SHARED |= {"drop_unseen_items", "confidence_delta", "interval_level"}
 
 @dataclass(frozen=True)
 class Job:
-    """One run. `values` are all its settings, and `order` is `random` or `time`."""
+    """One run. `values` are all its settings, and `order` is `random`, `time` or `forecast`."""
 
     dataset: str
     model: str
@@ -84,24 +82,23 @@ def _dataset_jobs(suite: Suite, dataset: SuiteDataset, output: Path) -> Iterator
     models = [model for model in suite.models if dataset.models is None or model.label in dataset.models]
 
     def setup(model: SuiteModel, *extra: dict[str, Any]) -> Setup:
-        first = {"report": False, "protocol": suite.protocol}
+        first = {"report": False, "protocol": suite.protocol, "horizon": suite.horizon}
         last = {"model": model.name, "dataset": dataset.name, "show_progress": False, "output_dir": None}
         return resolve([], first, suite.settings, model.settings, dataset.settings, last, *extra)
 
     setups = [setup(model) for model in models]
     common: dict[str, Any] = {"linked_items_only": any(one.settings.data.linked_items_only for one in setups)}
-    shared = setup(models[0], common)
-    (training_rows, split), files = (
-        load_split(shared.settings, shared.config()),
-        files_digest(shared.settings),
-    )
+    shared = prepare(setup(models[0], common, _fold(suite, 0) if suite.folds else {}))
+    files, common["horizon"] = files_digest(shared.setup.settings), shared.setup.settings.data.horizon
     for one in setups:
-        require_ratings(one, training_rows)
+        shared.check(one)
     path = Path(dataset.name).expanduser()
-    if path.exists() and not Path(shared.settings.data.data_path, dataset.name).is_dir():
+    if path.exists() and not Path(shared.setup.settings.data.data_path, dataset.name).is_dir():
         common["dataset"] = str(path.absolute())  # a worker may run elsewhere
 
-    for repeat, change in enumerate(_repeats(suite, dataset, shared.settings, split.train.times is not None)):
+    for repeat, change in enumerate(
+        _repeats(suite, dataset, shared.setup.settings, shared.split.train.times is not None)
+    ):
         for model in models:
             settings, search = setup(model, common, change).settings, _search(suite, model, dataset)
             for key, choices in search.items():
@@ -111,8 +108,20 @@ def _dataset_jobs(suite: Suite, dataset: SuiteDataset, output: Path) -> Iterator
             labels = dataset.label, model.label
             key = fingerprint(settings, files + json.dumps([labels, search, trials, suite.threads]))[:12]
             folder = output / "runs" / "-".join([*map(safe_name, labels), str(repeat), key])
-            order = "time" if rule.order == "TO" or rule.split.TS else "random"
-            yield Job(*labels, repeat, order, settings.flat(), search, trials, suite.threads, files, folder)
+            order = (
+                "forecast"
+                if settings.data.horizon
+                else "time"
+                if rule.order == "TO" or rule.split.TS
+                else "random"
+            )
+            yield Job(
+                *labels, repeat, order, settings.to_repeat(), search, trials, suite.threads, files, folder
+            )
+
+
+def _fold(suite: Suite, fold: int) -> dict[str, Any]:
+    return {"eval_args": {"split": {"KF": [suite.folds, fold]}, "order": "RO"}}
 
 
 def _repeats(
@@ -122,14 +131,12 @@ def _repeats(
     if suite.folds:
         if settings.data.benchmark_filename:
             raise UserError(f"{dataset.label} has a ready-made split, so it cannot be cut into folds.")
-        return [
-            {"eval_args": {"split": {"KF": [suite.folds, fold]}, "order": "RO"}}
-            for fold in range(suite.folds)
-        ]
+        return [_fold(suite, fold) for fold in range(suite.folds)]
     changes: list[dict[str, Any]] = [
         {"seed": settings.run.seed + n} for n in range(dataset.repeats or suite.repeats)
     ]
-    if suite.time_ordered_first and has_times and len(changes) > 1 and not settings.data.benchmark_filename:
+    can_be_ordered = has_times and not (settings.data.benchmark_filename or settings.data.horizon)
+    if suite.time_ordered_first and can_be_ordered and len(changes) > 1:
         changes[0]["eval_args"] = {"order": "TO"}
     return changes
 

@@ -10,7 +10,8 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from recbole_conf.core.errors import UserError, suggest
 from recbole_conf.settings.checking import Section, checked
 from recbole_conf.settings.files import PROPERTIES, names_in, read_settings
-from recbole_conf.settings.types import Count, MappingOf, Number, Several, Text
+from recbole_conf.settings.sections import Horizon
+from recbole_conf.settings.types import Count, MappingOf, Number, Several, Text, parsed
 
 
 class Bounds(Section):
@@ -20,13 +21,13 @@ class Bounds(Section):
 
 
 def _space(space: Any) -> Any:
-    if isinstance(space, list) and space:
+    if isinstance(space := parsed(space), list) and space:
         return space
     if not isinstance(space, dict):
         raise ValueError(
             f"must be a list of choices, or {{low: a, high: b}} with log: True if wanted, not {space!r}."
         )
-    bounds = checked(Bounds, space, "search")
+    bounds = Bounds.model_validate(space)
     if bounds.low >= bounds.high or (bounds.log and bounds.low <= 0):
         raise ValueError(f"must have low below high, and a log range above 0, not {space!r}.")
     return space | {"log": bounds.log}  # whole numbers stay whole
@@ -75,6 +76,7 @@ class Suite(Section):
     folds: Annotated[Count, Field(ge=3)] | None = None
     time_ordered_first: bool = True
     protocol: Text | None = None
+    horizon: Horizon = "auto"
     settings: MappingOf[Any] = Field(default_factory=dict)
     search: Search = Field(default_factory=dict)
     trials: Count = 20
@@ -110,4 +112,4 @@ def read_suite(name: str) -> Suite:
                 f"There is no suite '{name}'.{suggest(name, shipped)} Give a file or one of {', '.join(shipped)}."
             )
         path = PROPERTIES / "suite" / f"{name}.yaml"
-    return checked(Suite, {"name": path.stem} | read_settings(path), "suite")
+    return checked(Suite, read_settings(path) | {"name": path.stem}, "suite")

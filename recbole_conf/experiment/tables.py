@@ -9,7 +9,7 @@ from recbole_conf.experiment.suite import Suite
 from recbole_conf.metrics.keys import metric_of
 from recbole_conf.report.markup import TextTable
 
-_ORDERS = {"random": "random splits", "time": "in time order"}
+_ORDERS = {"random": "random splits", "time": "in time order", "forecast": "forecast"}
 _USUAL = (
     "rmse",
     "nll",
@@ -18,6 +18,7 @@ _USUAL = (
     "recall@{k}",
     "raw_ece@{k}",
     "ece@{k}",
+    "stated_ratio@{k}",
     "brier_skill@{k}",
     "baseline_brier_skill@{k}",
 )

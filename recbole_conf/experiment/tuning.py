@@ -4,11 +4,11 @@ from itertools import product
 from math import pi, prod
 from typing import Any
 
-from recbole_conf.backend.loading import load_split, plan_of
 from recbole_conf.configure import resolve
 from recbole_conf.core.errors import UserError
 from recbole_conf.metrics.keys import metric_of
-from recbole_conf.pipeline.training import Training, deterministic
+from recbole_conf.pipeline.execute import prepare
+from recbole_conf.pipeline.training import deterministic
 
 _ASKS = 20  # for each trial, before a space counts as used up
 
@@ -21,8 +21,7 @@ def tune(values: dict[str, Any], search: dict[str, Any], trials: int) -> list[di
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    untuned, sign = resolve([], values), 1 if metric_of(values["valid_metric"]).greater_is_better else -1
-    dataset, split = load_split(untuned.settings, untuned.config())
+    run, sign = prepare(resolve([], values)), 1 if metric_of(values["valid_metric"]).greater_is_better else -1
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=values["seed"]))
     if (
         all(isinstance(space, list) for space in search.values())
@@ -40,12 +39,8 @@ def tune(values: dict[str, Any], search: dict[str, Any], trials: int) -> list[di
         if not (found := next((one for one in tried if one["settings"] == chosen), None)):
             tried.append(found := {"settings": chosen, "score": None})
             try:
-                setup = resolve([], values, chosen)
-                dataset.config = setup.config()
                 with deterministic(values["reproducibility"]):
-                    training = Training(setup, dataset, plan_of(split, setup.settings).stopping)
-                    training.fit()
-                    found["score"] = training.valid_score()
+                    found["score"] = run.try_out(resolve([], values, chosen))
             except UserError as error:
                 cause = str(error)
         study.tell(trial, -float("inf") if found["score"] is None else sign * found["score"])

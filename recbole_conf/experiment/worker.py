@@ -2,10 +2,7 @@
 
 import inspect
 import json
-import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from recbole_conf.backend import patches
 from recbole_conf.configure import resolve
 from recbole_conf.core.errors import UserError
+from recbole_conf.core.logs import errors_only
 from recbole_conf.experiment.jobs import Job, files_digest
 from recbole_conf.experiment.tuning import tune
 from recbole_conf.io.writing import write_json
@@ -33,24 +31,13 @@ _ONE_AT_A_TIME = threading.Lock()  # runs in one process would share its random 
 def run_job(job: Job) -> Summary:
     """The run's result, curves and per-user metrics, or else its `error`."""
     try:
-        with _ONE_AT_A_TIME, patches.quiet(), threadpool_limits(job.threads), _errors_only():
+        with _ONE_AT_A_TIME, patches.quiet(), threadpool_limits(job.threads), errors_only():
             torch.set_num_threads(job.threads)
             return _run(job)
     except UserError as error:
         return {"error": str(error)}
     except Exception as error:  # one model's crash must not end the suite
         return {"error": f"{type(error).__name__}: {error}"}
-
-
-@contextmanager
-def _errors_only() -> Iterator[None]:
-    logger = logging.getLogger("recbole_conf")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _run(job: Job) -> Summary:
@@ -77,6 +64,10 @@ def per_user(folder: Path, values: dict[str, Any]) -> dict[str, dict[str, float]
     found, test, lists, k = {}, table("split/test"), table("topk"), max(values["topk"])
     for threshold in (values["threshold"] or {}).values():
         test = test[test.rating >= threshold]
+    test = test.drop_duplicates(["user_id", "item_id"])
+    if values["horizon"]:  # its test table holds all that happened, and its lists are for everyone
+        test = _of_known_users(test, lists, pd.concat([table("split/train"), table("split/valid")]), values)
+        lists = lists[lists.user_id.isin(test.user_id)]
     wanted = test.user_id.value_counts()
     hits = np.zeros((len(wanted), k), bool)
     hits[wanted.index.get_indexer(lists.user_id), lists["rank"].to_numpy(int) - 1] = lists.hit
@@ -92,3 +83,16 @@ def per_user(folder: Path, values: dict[str, Any]) -> dict[str, dict[str, float]
             "rmse": error.agg(lambda e: np.sqrt(np.mean(e.to_numpy() ** 2))).to_dict(),
         }
     return found
+
+
+def _of_known_users(
+    test: pd.DataFrame, lists: pd.DataFrame, earlier: pd.DataFrame, values: dict[str, Any]
+) -> pd.DataFrame:
+    """The rows of a forecast's last window that its accuracy is measured on."""
+    test, earlier = test[test.user_id.isin(lists.user_id)], earlier.dropna(subset="timestamp")
+    if values["drop_unseen_items"]:
+        test = test[test.item_id.isin(earlier.item_id)]
+    if values["repeatable"]:
+        return test
+    later, had = (pd.MultiIndex.from_frame(rows[["user_id", "item_id"]]) for rows in (test, earlier))
+    return test[~later.isin(had)]

@@ -131,6 +131,14 @@ _ALL = (
         "The mean gap between the confidence and what happened. 0 is perfect.",
     ),
     Metric(
+        "stated_ratio",
+        Subject.PLACES,
+        formulas.stated_ratio,
+        ("confidence", "hit"),
+        None,
+        "The sum of the confidences over the number of hits. 1 is right; more overstates.",
+    ),
+    Metric(
         "brier_skill",
         Subject.PLACES,
         formulas.brier_skill,

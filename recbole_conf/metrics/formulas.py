@@ -44,6 +44,11 @@ def ece(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
     return float(np.average(np.abs(stated - observed), weights=sizes))
 
 
+def stated_ratio(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
+    """The hits that the confidences foretell, over those that came."""
+    return float(confidence.sum() / outcome.sum()) if outcome.any() else None
+
+
 def brier_skill(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
     """1 - Brier score / the Brier score of always stating the outcome's rate."""
     if _constant(outcome):

@@ -1,6 +1,7 @@
 """A result's metrics in rows, as the terminal and the report both show them."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from recbole_conf.metrics import keys
 
@@ -17,3 +18,14 @@ def confidence_rows(metrics: Mapping[str, float]) -> Rows:
     """Each key that is about confidence, with its value at each of `keys.STAGES`."""
     unstaged = [keys.unstaged(key) for key in metrics if keys.metric_of(key).is_about_confidence]
     return {key: [metrics.get(prefix + key) for prefix in keys.STAGES.values()] for key in unstaged}
+
+
+def event_sentences(result: Mapping[str, Any]) -> list[str]:
+    """What the confidences are the chance of, and on what they were measured."""
+    event = result["event"]
+    sentences = [event[key] for key in ("sentence", "rating_sentence") if key in event]
+    if event["kind"] == "forecast":
+        sentences.append(
+            "The test figures are of the same forecast, made one horizon earlier and held against what followed."
+        )
+    return sentences

@@ -1,6 +1,22 @@
-"""What a model can do. The registry states it, so that nothing has to inspect a model to find out."""
+"""What a model can do. The registry states it, but for the two methods that a user's own model may add."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@runtime_checkable
+class GivesSigma(Protocol):
+    def score_sigma(self, users: Tensor, items: Tensor) -> Tensor | None: ...
+
+
+@runtime_checkable
+class GivesConfidence(Protocol):
+    def raw_confidence(self, users: Tensor, items: Tensor, scores: Tensor) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -24,3 +40,10 @@ class Abilities:
     scores_agree: bool = False
     is_fitted_when_built: bool = False
     is_backbone: bool = False
+
+    def with_methods_of(self, model: object) -> Abilities:
+        return replace(
+            self,
+            gives_sigma=isinstance(model, GivesSigma),
+            gives_confidence=isinstance(model, GivesConfidence),
+        )

@@ -42,6 +42,7 @@ class ModelScorer:
 
     @torch.no_grad()
     def score(self, queries: Queries, needed: Places | None = None) -> Scores:
+        self._stop_training()
         users = queries.users
         needs_few = needed is not None and 50 * len(needed[0]) <= len(users) * self.n_items
         if self.scores_whole_rows and not (needs_few and self.abilities.scores_agree):
@@ -57,10 +58,15 @@ class ModelScorer:
     @torch.no_grad()
     def distribution(self, queries: Queries, rows: np.ndarray, items: np.ndarray) -> Distribution:
         """A rating model's own distribution for each pair."""
+        self._stop_training()
         raw = self.model.rating_distribution(self._tensor(queries.users[rows]), self._tensor(items))
         if not ((raw.mean + raw.std).isfinite() & (raw.std > 0)).all():
             raise UserError(f"{self.name} predicted a rating that is no number. Lower learning_rate.")
         return raw
+
+    def _stop_training(self) -> None:
+        if self.model.training:  # `eval` drops what the model has cached, so it is not called for nothing
+            self.model.eval()
 
     def _whole_rows(self, users: np.ndarray) -> Tensor:
         values = self.model.full_sort_predict(self._interaction(users)).reshape(len(users), self.n_items)

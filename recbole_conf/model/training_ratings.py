@@ -27,7 +27,9 @@ class TrainingRatings:
                 f"Every training rating is {self.values[0]:g}, so there is nothing for {config['model']} to "
                 "predict. Use a ranking model such as UAMF, or name another column with RATING_FIELD."
             )
-        self.scale = RatingScale.of(self.values.numpy(), config["rating_scale"])
+        self.scale: RatingScale = config["fixed_scale"] or RatingScale.of(
+            self.values.numpy(), config["rating_scale"]
+        )
         self.mean, self.std = self.values.double().mean().item(), self.values.double().std().item()
         self.user_counts = torch.bincount(self.users, minlength=dataset.user_num)
         self.item_counts = torch.bincount(self.items, minlength=dataset.item_num)

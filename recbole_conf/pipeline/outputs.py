@@ -1,5 +1,6 @@
 """Writing what a run found into its folder."""
 
+import logging
 import platform
 import time
 from collections.abc import Iterator
@@ -18,10 +19,14 @@ from recbole_conf.core.vocabulary import Vocabularies
 from recbole_conf.evaluation.evaluate import Outcome
 from recbole_conf.finished_run import Run
 from recbole_conf.io.writing import write_file, write_table
-from recbole_conf.registry.spec import ModelSpec
+from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.serving.fitted import Fitted
+from recbole_conf.serving.wording import event_record
 from recbole_conf.settings.files import dump_settings
+from recbole_conf.settings.sections import Settings
 from recbole_conf.store.saved import save_run
+
+logger = logging.getLogger(__name__)
 
 _LIST_COLUMNS = ["user_id", "item_id", "rank", "score", "raw_confidence", "confidence", "hit"]
 
@@ -39,25 +44,33 @@ class Stopwatch:
 
 @dataclass(frozen=True)
 class Findings:
-    """The validation metrics, the test outcome, and the records of the training and the calibration."""
+    """Attributes:
+    valid: The validation metrics.
+    test_names: The ids behind the numbers in `test`.
+    tables: The parts of the split, with their original ids.
+    training: What `result.json` records of the training, and likewise `calibration`.
+    """
 
     valid: dict[str, float]
     test: Outcome
+    test_names: Vocabularies
+    tables: dict[str, pd.DataFrame]
     training: dict[str, Any]
     calibration: dict[str, Any]
 
 
-def write_run(path: Path, spec: ModelSpec, fitted: Fitted, findings: Findings, watch: Stopwatch) -> Run:
-    settings, test, names = fitted.settings, findings.test, fitted.dataset.vocabularies
+def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) -> Run:
+    settings, test, names = fitted.settings, findings.test, findings.test_names
     result = {
         "model": settings.model,
         "dataset": settings.dataset,
+        "event": event_record(fitted),
         "valid": findings.valid,
         "test": test.metrics,
         "seconds": watch.seconds,
         "versions": _versions(),
         "device": str(fitted.dataset.config["device"]),
-        "rows": {name: len(part) for name, part in fitted.split.parts.items()},
+        "rows": {name: len(part) for name, part in findings.tables.items()},
         "calibration": findings.calibration,
         "reliability": test.reliability,
         "training": findings.training,
@@ -70,14 +83,38 @@ def write_run(path: Path, spec: ModelSpec, fitted: Fitted, findings: Findings, w
             from recbole_conf.report.run_page import run_page  # matplotlib is slow to import
 
             write_file(path / "report.html", run_page(result, curves, lists).encode())
-    for name, part in fitted.split.parts.items():
-        write_table(path / f"split/{name}.tsv", names.frame(part))
+    for name, table in findings.tables.items():
+        write_table(path / f"split/{name}.tsv", table)
     write_table(path / "topk.tsv", lists)
     if test.ratings:
         write_table(path / "predictions.tsv", _with_ids(test.ratings, names))
-    repeatable = {key: value for key, value in settings.flat().items() if key != "output_dir"}
-    write_file(path / "config.yaml", dump_settings(repeatable).encode())
-    return save_run(path, spec, fitted, result, curves)
+    write_file(path / "config.yaml", dump_settings(settings.to_repeat()).encode())
+    return Run(**vars(save_run(path, fitted, result, curves)))
+
+
+def calibration_record(recommender: CalibratedRecommender, n_hits: int, settings: Settings) -> dict[str, Any]:
+    """What `result.json` says of the calibrators. The user is told where they fall short."""
+    is_wanted, ratings = settings.evaluation.calibration, recommender.ratings
+    if recommender.calibrators:
+        record = recommender.calibrators["main"].describe() | {"rows": n_hits}
+        if record["kind"] != "network":
+            logger.info(
+                "With only %d hits to learn from, the simpler '%s' calibrator is used.",
+                n_hits,
+                record["kind"],
+            )
+    else:
+        reason = "there are no validation rows to calibrate on" if is_wanted else "calibration is turned off"
+        logger.warning("confidence is empty, because %s.", reason)
+        record = {"kind": "none", "reason": reason}
+    if is_wanted and ratings:
+        record["ratings"] = {
+            "kind": ratings.calibrator.kind if ratings.calibrator else "none",
+            "delta": ratings.delta,
+        }
+        if ratings.calibrator and ratings.calibrator.reach is None:
+            logger.warning("With so few validation rows, every interval spans the whole scale.")
+    return record
 
 
 def _with_ids(rows: Columns, names: Vocabularies) -> pd.DataFrame:

@@ -1,45 +1,67 @@
 """Training one model, repeatably."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
+from recbole.utils import ModelType
 
 from recbole_conf.assembly import build_model, build_recommender
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.configure import Setup
+from recbole_conf.core.events import Events
+from recbole_conf.core.protocols import Event
 from recbole_conf.evaluation.evaluate import measured_names, valid_score
 from recbole_conf.evaluation.list_metrics import needs_gains
 from recbole_conf.model.training_ratings import TrainingRatings
+from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.splitting.folds import Fold
 from recbole_conf.store.checkpoint import Checkpoint
 
 
 class Training:
-    """A new model of the fold's history, which `dataset` holds, with its trainer and its batches."""
+    """A new model of `history`, whose pairs `dataset` holds, with its trainer and its batches."""
 
-    def __init__(self, setup: Setup, dataset: Dataset, fold: Fold) -> None:
-        self.setup, self.dataset, self.fold = setup, dataset, fold
-        self.model = build_model(setup, dataset, fold.history)
+    def __init__(self, setup: Setup, dataset: Dataset, history: Events) -> None:
+        self.setup, self.dataset, self.history = setup, dataset, history
+        self.model = build_model(setup, dataset, history)
         require_ratings(setup, dataset)
         self.trainer = setup.spec.load_trainer(dataset.config)(dataset.config, self.model)
         self.batches = setup.spec.load_batches()(dataset.config, dataset, self.model)
 
-    def fit(self, checkpoint: Checkpoint | None = None) -> dict[str, Any]:
+    def fit_until_no_gain(self, fold: Fold, checkpoint: Checkpoint | None = None) -> dict[str, Any]:
         """Train until the fold's outcomes say stop. Returns what `result.json` records of that."""
+        return self._fit(partial(self.valid_score, fold), checkpoint)
+
+    def fit_for(self, epochs: int | None, checkpoint: Checkpoint | None = None) -> dict[str, Any]:
+        """Train with no validation, for these epochs or those of the settings."""
+        self.trainer.epochs = epochs or self.trainer.epochs
+        return self._fit(None, checkpoint)
+
+    def recommender(self, event: Event) -> CalibratedRecommender:
+        """For the weights as they are now, with no calibrator yet."""
+        return build_recommender(self.setup, self.model, self.dataset, self.history, event)
+
+    def valid_score(self, fold: Fold) -> float | None:
+        return valid_score(self.recommender(fold.event), fold, self.setup.settings)
+
+    def _fit(
+        self, validate: Callable[[], float | None] | None, checkpoint: Checkpoint | None
+    ) -> dict[str, Any]:
         self.trainer.checkpoint = (
             checkpoint if self.trainer.is_resumable and self.trainer.epochs > 1 else None
         )
-        self.trainer.fit(self.batches, self.valid_score)
+        self.trainer.fit(self.batches, validate)
         return self.trainer.summary()
 
-    def valid_score(self) -> float | None:
-        """`valid_metric` for the weights as they are now."""
-        recommender = build_recommender(
-            self.setup, self.model, self.dataset, self.fold.history, self.fold.event
-        )
-        return valid_score(recommender, self.fold, self.setup.settings)
+
+def stops_early(setup: Setup) -> bool:
+    """Whether validation decides the number of epochs."""
+    training = setup.settings.training
+    has_epochs = training.epochs > 1 and setup.spec.load().type != ModelType.TRADITIONAL
+    return has_epochs and training.eval_step > 0 and setup.spec.load_trainer(setup.config()).stops_early
 
 
 def require_ratings(setup: Setup, dataset: Dataset) -> None:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from recbole_conf.calibration.hit_calibrators import CEILING, prefix_of
-from recbole_conf.calibration.hit_features import HitFeatures, hide
+from recbole_conf.calibration.hit_features import HitFeatures, ItemFeatures, hide
 from recbole_conf.core.arrays import Columns, Places, concatenate
 from recbole_conf.core.pairs import PairSet
 from recbole_conf.core.protocols import Calibrator, Event, Scorer
@@ -24,24 +24,22 @@ class CalibratedRecommender:
     """Answers queries with scores and the probability of `event`. It holds no split.
 
     Attributes:
-        item_counts: Each item's number of users in the rows that the model was fitted on.
+        items: What the rows that the model was fitted on say of each item.
         scores_at_once: The most scores that are held at one time.
         ratings: For a rating model, what it says of ratings.
         calibrators: By name. `main` gives `confidence`; with none, only the raw confidence is stated.
-        least_history: The shortest history for which the confidence was measured. Below it, it is NaN.
     """
 
     scorer: Scorer
     event: Event
-    item_counts: np.ndarray
+    items: ItemFeatures
     scores_at_once: int
     ratings: RatingPredictor | None = None
     calibrators: Mapping[str, Calibrator] = field(default_factory=dict)
-    least_history: int = 0
 
     def blocks(self, count: int) -> Iterator[slice]:
         """Slices of `count` queries, each small enough to assess."""
-        size = max(self.scores_at_once // len(self.item_counts), 1)
+        size = max(self.scores_at_once // self.items.n_items, 1)
         return (slice(start, start + size) for start in range(0, count, size))
 
     def assess(self, queries: Queries, needed: Places | None = None) -> Assessment:
@@ -85,11 +83,13 @@ class Assessment:
 
     @cached_property
     def listable(self) -> Tensor:
-        """The scores, with those that no list may hold struck out. A copy, if the features need them whole."""
+        """The scores, with those that no list may hold struck out.
+
+        Calibrators need the scores whole, so they get a copy. Without any, read all else before striking out.
+        """
         return self.scores.values.clone() if self.recommender.calibrators else self.scores.values
 
     def read(self, places: Places) -> np.ndarray:
-        """The scores of these pairs. Without calibrators, read them before any is left out."""
         return self.scores.values[self._index(places)].cpu().numpy()
 
     def leave_out(self, places: Places) -> None:
@@ -107,7 +107,7 @@ class Assessment:
 
     @cached_property
     def hit_features(self) -> HitFeatures:
-        return HitFeatures(self.queries, self.scores, self.recommender.item_counts)
+        return HitFeatures(self.queries, self.scores, self.recommender.items, self.recommender.event)
 
     def features(self, rows: np.ndarray, items: np.ndarray, values: np.ndarray) -> Columns:
         """What a calibrator is given. `rows` must be in ascending order, and `values` are the pairs' scores."""
@@ -121,12 +121,11 @@ class Assessment:
         recommender, found = self.recommender, self.scores.own_confidences(rows, items, values)
         if recommender.calibrators:
             features = self.features(rows, items, values)
-            is_measured = self.queries.history.counts[rows] >= recommender.least_history
             for name, calibrator in recommender.calibrators.items():
-                stated = recommender.event.probability(
-                    calibrator.predict(features), self.queries.users[rows], inclusion
+                chance, users = calibrator.predict(features), self.queries.users[rows]
+                found[f"{prefix_of(name)}confidence"] = recommender.event.probability(
+                    chance, users, inclusion
                 )
-                found[f"{prefix_of(name)}confidence"] = np.where(is_measured, stated, np.nan)
         return found
 
     def _index(self, places: Places) -> tuple[Tensor, ...]:

@@ -3,22 +3,11 @@
 import re
 from dataclasses import replace
 from functools import cache
-from typing import Protocol, runtime_checkable
 
 from recbole_conf.core.errors import UserError, suggest
 from recbole_conf.registry.models import FAMILIES, MODELS, confident
 from recbole_conf.registry.spec import ModelSpec, imported
 from recbole_conf.settings.files import recbole_folder
-
-
-@runtime_checkable
-class _GivesSigma(Protocol):
-    def score_sigma(self) -> object: ...
-
-
-@runtime_checkable
-class _GivesConfidence(Protocol):
-    def raw_confidence(self) -> object: ...
 
 
 @cache
@@ -66,12 +55,10 @@ def _for_class(model: type) -> ModelSpec:
         defaults |= (rows[base].defaults() if base in rows else {}) | vars(base).get("default_settings", {})
     nearest = next(iter(rows.values()))
     # What was known of that very class's code does not carry over to a subclass.
-    spec = replace(nearest, settings={}, compiled_trainer=None, requires=None)
+    spec = replace(nearest, setting_types={}, compiled_trainer=None, requires=None)
     return replace(spec, name=model.__name__, source=model, origin="user", inherited=defaults).can(
         scores_agree=False,
         is_fitted_when_built=False,
-        gives_sigma=issubclass(model, _GivesSigma),
-        gives_confidence=issubclass(model, _GivesConfidence),
     )
 
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import create_model
+from pydantic import Field, create_model
 
 from recbole_conf.backend import patches
 from recbole_conf.core.errors import UserError
@@ -42,7 +42,7 @@ class ModelSpec:
         source: The model's class.
         about: Its line in `recbole-conf models`.
         declares_settings: Whether the class gives its settings' types, in `settings_classes()`.
-        settings: The types of other settings. The rest follow from their default values.
+        setting_types: The types of other settings. The rest follow from their default values.
         trainer: Its trainer, within `recbole_conf.trainer`.
         batches: What it trains on, within `recbole_conf.trainer.batches`.
         compiled_trainer: A faster trainer for exactly this class, where the settings suit it.
@@ -57,7 +57,7 @@ class ModelSpec:
     origin: Literal["ours", "stock", "user"]
     about: str = "one of RecBole's models"
     declares_settings: bool = False
-    settings: Mapping[str, object] = field(default_factory=dict)
+    setting_types: Mapping[str, object] = field(default_factory=dict)
     trainer: str = "gradient:Trainer"
     batches: str = "sampled_batches"
     compiled_trainer: str | None = None
@@ -112,9 +112,12 @@ class ModelSpec:
         """
         declared = self.load().settings_classes() if self.declares_settings else ()
         taken = {*GENERAL_KEYS, *(key for section in declared for key in section.model_fields)}
-        types = {key: self.settings.get(key) or type_like(key, value) for key, value in examples.items()}
+        types = {key: self.setting_types.get(key) or type_like(key, value) for key, value in examples.items()}
         types |= dict.fromkeys([*sorted(untyped), *(UNPICKLING.keys() & examples.keys())], object)
-        fields: dict[str, Any] = {key: kind for key, kind in types.items() if key not in taken}
+        # Under an alias, a key cannot collide with a name of pydantic's own.
+        fields: dict[str, Any] = {
+            f"key_{key}": (kind, Field(alias=key)) for key, kind in types.items() if key not in taken
+        }
         bases = tuple(section for section in declared if section is not Section)
         return create_model(f"{self.name}Settings", __base__=bases or Section, **fields)
 

@@ -10,7 +10,9 @@ from recbole_conf.report.markup import TextTable
 from recbole_conf.report.pages import Illustration, render
 
 
-def comparison_page(name: str, tables: Sequence[TextTable], curves: Mapping[str, Mapping[str, Any]]) -> str:
+def comparison_page(
+    name: str, events: Sequence[str], tables: Sequence[TextTable], curves: Mapping[str, Mapping[str, Any]]
+) -> str:
     """`curves` holds one run's for each dataset and model."""
     galleries = {}
     with rc_context({"text.parse_math": False}):
@@ -22,7 +24,9 @@ def comparison_page(name: str, tables: Sequence[TextTable], curves: Mapping[str,
                     galleries[f"{dataset}: confidence in a {subject}, from one repeat"] = _figures(
                         stages, words
                     )
-        return render("comparison.html", title=f"Benchmark: {name}", tables=tables, galleries=galleries)
+        return render(
+            "comparison.html", title=f"Benchmark: {name}", events=events, tables=tables, galleries=galleries
+        )
 
 
 def _figures(models: Mapping[str, Any], words: Mapping[str, str]) -> Iterator[Illustration]:

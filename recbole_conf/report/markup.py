@@ -24,6 +24,15 @@ class TextTable:
     rows: list[list[str]]
 
 
+def plain_text(table: TextTable) -> str:
+    """For a terminal."""
+    rows = [table.header, *table.rows]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([row[0].ljust(max(first, 32)), *map(str.rjust, row[1:], widths)]) for row in rows
+    )
+
+
 def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*|\[\]&$]|<(?! )|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text).replace("\n", " ")
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recbole_conf.metrics import keys
-from recbole_conf.metrics.summary import Rows, accuracy_rows, confidence_rows
+from recbole_conf.metrics.summary import Rows, accuracy_rows, confidence_rows, event_sentences
 from recbole_conf.report.figures import run_figures
 from recbole_conf.report.pages import Illustration, render
 
@@ -43,6 +43,8 @@ def run_page(result: Mapping[str, Any], curves: dict[str, Any], lists: pd.DataFr
         "run.html",
         title=f"{result['model']} on {result['dataset']}",
         rows=result["rows"],
+        event=event_sentences(result),
+        is_forecast=result["event"]["kind"] == "forecast",
         verdict=_verdict(result, curves),
         illustrations=[
             Illustration(figure, *_CAPTIONS[name]) for name, figure in run_figures(curves).items()
@@ -69,17 +71,18 @@ def _verdict(result: Mapping[str, Any], curves: dict[str, Any]) -> str:
     if "calibrated" not in curves.get("stages", {}):
         reason = result["calibration"].get("reason", "there are no test rows to measure it on")
         return f"No calibrated confidence is shown, because {reason}. A raw confidence is not a probability."
-    if curves["event"] == "rating":
-        event, key = (
-            f"the true rating is within {result['calibration']['ratings']['delta']:g} of the prediction",
-            "ece",
-        )
-    else:
-        event = "a recommended item is among the user's held-out interactions"
-        key = [key for key in result["test"] if key.startswith("ece@")][-1]
+    test = result["test"]
     few = " With so few test rows, much of that gap is chance." if result["rows"]["test"] < 2000 else ""
+    if curves["event"] == "rating":
+        return (
+            f"On the test rows a rating's confidence is off by {100 * test['ece']:.1f} percentage points on average, "
+            f"and the model's raw confidence by {100 * test['raw_ece']:.1f}.{few}"
+        )
+    if not (ratios := [key for key in test if key.startswith("stated_ratio@")]):
+        return "No test list held a hit, so the confidence could not be checked."
+    length = ratios[-1].partition("@")[2]
     return (
-        f"The confidence is the chance that {event}. On the test rows it is off by {100 * result['test'][key]:.1f} "
-        f"percentage points on average, and the model's raw confidence "
-        f"by {100 * result['test'][f'raw_{key}']:.1f}.{few}"
+        f"In the test lists the confidences foretold {test[ratios[-1]]:.2f} times the hits that came; 1 is right. "
+        f"They are off by {100 * test[f'ece@{length}']:.1f} percentage points on average, "
+        f"and the model's raw confidence by {100 * test[f'raw_ece@{length}']:.1f}.{few}"
     )

@@ -1,5 +1,6 @@
 """All that a finished run needs in order to answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from recbole_conf.backend.dataset import Dataset
+from recbole_conf.calibration.risk import Lists
+from recbole_conf.core.events import Events
 from recbole_conf.core.pairs import PairSet
 from recbole_conf.recommender.calibrated import CalibratedRecommender
+from recbole_conf.registry.spec import ModelSpec
 from recbole_conf.settings.sections import Settings
 from recbole_conf.splitting.split import Split
 
@@ -20,26 +24,47 @@ class Fitted:
     """A recommender, with the ids and the histories of the users whom it knows.
 
     Attributes:
-        dataset: The rows that `model` was fitted on, which are `split.train`.
-        spare_users: Those whom the calibrators did not see, on whom a promise is tested.
+        dataset: The rows that `model` was fitted on: one for each pair of `split.train`.
+        split: For a forecast, every event is in `train`.
+        spare_users: Those whom the calibrators did not see, on whose validation rows a promise is tested.
+        past_lists: If the calibrators learned from later events: spare users' lists in each window of those,
+            on which a promise is then tested.
+        has_audited_ratings: Whether the calibrator of ratings learned from an audit's.
     """
 
+    spec: ModelSpec
     settings: Settings
     dataset: Dataset
     split: Split
     model: Any
     recommender: CalibratedRecommender
     spare_users: np.ndarray
+    past_lists: Sequence[Lists] | None = None
+    has_audited_ratings: bool = False
 
     @cached_property
-    def had(self) -> PairSet:
-        """The pairs of any part of the split."""
-        return self.split.train.pairs | self.split.valid.pairs | self.split.test.pairs
+    def held_out(self) -> Events:
+        """The validation and the test rows."""
+        valid, test = self.split.valid, self.split.test
+        return Events(np.r_[valid.users, test.users], np.r_[valid.items, test.items], None, None, valid.shape)
+
+    @cached_property
+    def hidden(self) -> PairSet:
+        """The pairs that no list holds."""
+        if self.recommender.event.allows_repeats:
+            return PairSet.empty(self.split.train.shape)
+        return self.split.train.pairs | self.held_out.pairs
+
+    @cached_property
+    def is_held_out_of_timed_data(self) -> bool:
+        """Then its confidence is measurably not the chance of what users do next."""
+        times = self.split.train.times
+        return self.recommender.event.horizon is None and times is not None and not np.isnan(times).all()
 
     @cached_property
     def most_popular(self) -> np.ndarray:
-        """All items, the one with the most training rows first."""
-        return 1 + np.argsort(-self.recommender.item_counts[1:], kind="stable")
+        """All items, the one with the most users first."""
+        return 1 + np.argsort(-self.split.train.pairs.item_counts[1:], kind="stable")
 
     @cached_property
     def mean_scores(self) -> np.ndarray:

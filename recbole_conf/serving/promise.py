@@ -1,19 +1,26 @@
 """A confidence threshold that comes with a tested precision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recbole_conf.calibration.risk import Lists, choose_threshold
+from recbole_conf.calibration.risk import EVEN_STEPS, PROPORTIONAL_STEPS, Lists, choose_threshold
 from recbole_conf.core.errors import UserError
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.settings.checking import checked
 from recbole_conf.settings.types import Count, Level
 
+FORECAST_REMEDY = (
+    "Train with --horizon for the chance of what users do next, or add --held_out for this run's figure."
+)
+
 
 @dataclass(frozen=True)
 class Promise:
-    """`served` is the share of the `users` tested who would get a list at `threshold`."""
+    """`served` is the share of the `users` tested who would get a list at `threshold`.
+
+    `windows` is the number of past windows in which it passed; 0 if it was tested on validation rows.
+    """
 
     threshold: float
     min_precision: float
@@ -22,51 +29,87 @@ class Promise:
     users: int
     served: float
     exchangeable: bool
+    windows: int = 0
 
     def __str__(self) -> str:
-        caveat = " This split is not random, so it holds only if later rows are like those."
+        start = f"Keeping items with confidence >= {self.threshold:g}."
+        tested = f"{self.users} users whom the calibrator did not see, of whom {self.served:.1%} got a list"
+        if self.windows:
+            where = f"each of the last {self.windows} windows" if self.windows > 1 else "the audited events"
+            return (
+                f"{start} In {where}, lists of up to {self.k} cut there had a mean precision clearly above "
+                f"{self.min_precision:g}, on {tested}. The next window can differ, so this is no guarantee."
+            )
+        caveat = (
+            ""
+            if self.exchangeable
+            else " This split is not random, so it holds only if later rows are like those."
+        )
         return (
-            f"Keeping items with confidence >= {self.threshold:g}. With probability {100 - 100 * self.risk:g}%, "
-            f"the users who get a list of up to {self.k} have a mean precision of at least {self.min_precision:g} "
-            f"on held-out interactions. It was tested on {self.users} validation users, "
-            f"of whom {self.served:.0%} got a list.{'' if self.exchangeable else caveat}"
+            f"{start} With probability {100 - 100 * self.risk:g}%, the users who get a list of up to {self.k} have a "
+            f"mean precision of at least {self.min_precision:g} on held-out rows. It was tested on {tested}.{caveat}"
         )
 
 
-def promise(fitted: Fitted, min_precision: float, k: int, risk: float) -> Promise:
+def promise(fitted: Fitted, min_precision: float, k: int, risk: float, held_out: bool) -> Promise:
     level, risk, k = (
         checked(Level, min_precision, "min_precision"),
         checked(Level, risk, "risk"),
         checked(Count, k, "k"),
     )
-    require_confidence(fitted)
-    if not (users := len(fitted.spare_users)):
-        raise UserError(
-            f"A precision of {level:g} cannot be promised: there are too few validation users to test it."
-        )
-    lists = _validation_lists(fitted, k)
-    if (threshold := choose_threshold(lists, level, risk)) is None:
+    require_confidence(fitted, held_out)
+    is_from_windows = fitted.past_lists is not None
+    if not (tested := _past_lists(fitted, k) if is_from_windows else _validation_lists(fitted, k)):
+        raise UserError(f"A precision of {level:g} cannot be promised: there are too few users to test it.")
+    latest, steps = tested[-1], PROPORTIONAL_STEPS if is_from_windows else EVEN_STEPS
+    if (threshold := choose_threshold(tested, level, risk, steps)) is None:
         raise UserError(
             f"A precision of {level:g} cannot be promised: no threshold reaches it clearly enough on "
-            f"{users} validation users. Ask for less, or filter with min_confidence and no promise."
+            f"{len(latest.ratio)} users{' in every window' * (len(tested) > 1)}. "
+            "Ask for less, or filter with min_confidence and no promise."
         )
+    served = float(latest.precision(threshold)[1].mean())
     return Promise(
-        threshold, level, risk, k, users, float(lists.precision(threshold)[1].mean()), lists.exchangeable
+        threshold,
+        level,
+        risk,
+        k,
+        len(latest.ratio),
+        served,
+        latest.exchangeable,
+        len(tested) * is_from_windows,
     )
 
 
-def require_confidence(fitted: Fitted) -> None:
+def require_confidence(fitted: Fitted, held_out: bool) -> None:
     if not fitted.recommender.calibrators:
         raise UserError(
             "This run has no calibrated confidence to filter by. Train with calibration and validation rows."
         )
+    if fitted.is_held_out_of_timed_data and not held_out:
+        raise UserError(
+            "This run's confidence is about held-out rows of the past, so it cannot filter new lists. "
+            + FORECAST_REMEDY
+        )
 
 
-def _validation_lists(fitted: Fitted, k: int) -> Lists:
+def _past_lists(fitted: Fitted, k: int) -> list[Lists]:
+    windows = fitted.past_lists or []
+    if windows and k > windows[0].k:
+        raise UserError(
+            f"This run kept past lists of {windows[0].k} items. To test longer ones, train with {k} in topk."
+        )
+    return [replace(lists, k=k) for lists in windows]
+
+
+def _validation_lists(fitted: Fitted, k: int) -> list[Lists]:
     """The spare users' lists, deep enough to hold k items beside their validation items."""
-    users, split = fitted.spare_users, fitted.split
+    users, split, allows_repeats = fitted.spare_users, fitted.split, fitted.recommender.event.allows_repeats
+    if not len(users):
+        return []
     depth = min(k + int(split.valid.pairs.counts[users].max()), 20 * k, split.train.shape[1])
-    found = fitted.recommender.recommend(split.train.queries(users), depth, split.train.pairs)
+    hidden = fitted.hidden if allows_repeats else split.train.pairs
+    found = fitted.recommender.recommend(split.train.queries(users), depth, hidden)
     pairs = users[found["row"]], found["item"]
 
     def matrix(values: np.ndarray, empty: object) -> np.ndarray:
@@ -74,11 +117,12 @@ def _validation_lists(fitted: Fitted, k: int) -> Lists:
         filled[found["row"], found["rank"] - 1] = values
         return filled
 
-    return Lists(
+    lists = Lists(
         confidence=matrix(np.nan_to_num(found["confidence"], nan=-1), -1.0),
         is_valid=matrix(split.valid.pairs.contains(*pairs), False),
         is_hit=matrix(split.valid.relevant(fitted.settings.evaluation.lowest_hit).contains(*pairs), False),
         ratio=split.ratios[users],
         k=k,
-        exchangeable=split.is_exchangeable,
+        exchangeable=split.is_exchangeable and not allows_repeats,
     )
+    return [lists]

@@ -8,8 +8,9 @@ import pandas as pd
 
 from recbole_conf.core.errors import UserError
 from recbole_conf.io.values import tokens
+from recbole_conf.serving import wording
 from recbole_conf.serving.fitted import Fitted
-from recbole_conf.serving.promise import promise, require_confidence
+from recbole_conf.serving.promise import FORECAST_REMEDY, promise, require_confidence
 from recbole_conf.settings.checking import checked
 from recbole_conf.settings.types import Count, Share
 
@@ -25,10 +26,17 @@ def recommendations(
     min_confidence: float | None = None,
     min_precision: float | None = None,
     risk: float = 0.1,
+    held_out: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """The lists of a block of users at a time, in the order asked for."""
     k, vocabulary = checked(Count, k, "k"), fitted.dataset.vocabularies.users
-    threshold = _threshold(fitted, k, min_confidence, min_precision, risk)
+    threshold = _threshold(fitted, k, min_confidence, min_precision, risk, held_out)
+    if is_withheld := fitted.is_held_out_of_timed_data and not held_out:
+        logger.warning(
+            "confidence is empty: this run measured it for held-out rows of the past. %s", FORECAST_REMEDY
+        )
+    else:
+        logger.info("%s", wording.about_new_items(fitted))
     ids = vocabulary.ids[1:] if users is None else _user_ids(users)
     numbers = vocabulary.numbers(ids)
     if len(unknown := ids[numbers == 0]):
@@ -38,19 +46,26 @@ def recommendations(
         )
     for block in fitted.recommender.blocks(len(ids)):
         lists = _lists(fitted, ids[block], numbers[block], k)
+        if is_withheld:
+            lists["confidence"] = np.nan
         yield lists if threshold is None else lists[lists.confidence >= threshold]
 
 
 def _threshold(
-    fitted: Fitted, k: int, min_confidence: float | None, min_precision: float | None, risk: float
+    fitted: Fitted,
+    k: int,
+    min_confidence: float | None,
+    min_precision: float | None,
+    risk: float,
+    held_out: bool,
 ) -> float | None:
     if min_confidence is not None and min_precision is not None:
         raise UserError("Give min_confidence or min_precision, not both: the second chooses the first.")
     if min_precision is not None:
-        logger.info("%s", promised := promise(fitted, min_precision, k, risk))
+        logger.info("%s", promised := promise(fitted, min_precision, k, risk, held_out))
         return promised.threshold
     if min_confidence is not None:
-        require_confidence(fitted)
+        require_confidence(fitted, held_out)
         return checked(Share, min_confidence, "min_confidence")
     return None
 
@@ -69,7 +84,7 @@ def _user_ids(users: object) -> np.ndarray:
 def _lists(fitted: Fitted, ids: np.ndarray, numbers: np.ndarray, k: int) -> pd.DataFrame:
     parts = []
     if len(known := np.flatnonzero(numbers)):
-        found = fitted.recommender.recommend(fitted.split.train.queries(numbers[known]), k, fitted.had)
+        found = fitted.recommender.recommend(fitted.split.train.queries(numbers[known]), k, fitted.hidden)
         parts.append(pd.DataFrame(found | {"row": known[found["row"]]}))
     if len(unknown := np.flatnonzero(numbers == 0)):
         popular = fitted.most_popular[:k]

@@ -33,14 +33,18 @@ class Section(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=(), defer_build=True)
 
+    @classmethod
+    def accepted(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, typed: object) -> object:
         value = parsed(typed)
         if not isinstance(value, Mapping):
-            raise ValueError(f"must be a mapping with the keys {', '.join(cls.model_fields)}, not {typed!r}.")
-        if unknown := [key for key in value if key not in cls.model_fields]:
-            hint = suggest(unknown[0], cls.model_fields) or f" Its keys are {', '.join(cls.model_fields)}."
+            raise ValueError(f"must be a mapping with the keys {', '.join(cls.accepted())}, not {typed!r}.")
+        if unknown := [key for key in value if key not in cls.accepted()]:
+            hint = suggest(unknown[0], cls.accepted()) or f" Its keys are {', '.join(cls.accepted())}."
             raise ValueError(f"has no key '{unknown[0]}'.{hint}")
         return value
 

@@ -52,7 +52,14 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-_Dumper.add_multi_representer(object, lambda dumper, value: dumper.represent_str(str(value)))
+def _represent(dumper: _Dumper, value: Any) -> yaml.Node:
+    import numpy as np  # not at the top, where it would slow --help
+
+    is_of_numpy = isinstance(value, np.generic | np.ndarray)
+    return dumper.represent_data(value.tolist()) if is_of_numpy else dumper.represent_str(str(value))
+
+
+_Dumper.add_multi_representer(object, _represent)
 
 
 def dump_settings(values: dict[str, Any]) -> str:

@@ -7,11 +7,19 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from recbole_conf.core.errors import UserError, suggest
 from recbole_conf.settings.checking import Section, checked
@@ -53,12 +61,37 @@ def _scale(scale: list[float]) -> list[float]:
     return scale
 
 
+def _horizon(typed: object) -> str | None:
+    text = str(typed).strip().lower()
+    if text in ("none", "null", "~"):
+        return None
+    if text != "auto":
+        from recbole_conf.core.clock import span_in_seconds  # which loads pandas, and so would slow --help
+
+        span_in_seconds(text)
+    return text
+
+
+TimeUnit = Choice[
+    Literal[
+        "seconds",
+        "milliseconds",
+        "microseconds",
+        "nanoseconds",
+        "minutes",
+        "hours",
+        "days",
+        "weeks",
+        "yyyymmdd",
+    ]
+]
+Horizon = Annotated[str | None, BeforeValidator(_horizon)]
 ProtocolName = Maybe[Annotated[str, BeforeValidator(lambda name: one_of(name, tuple(names_in("protocol"))))]]
 Encoding = Maybe[Annotated[Text, AfterValidator(_encoding)]]
 Layout = Choice[Literal["auto", "no_header", "jester"]]
 _Names = Maybe[ListOf[Text]]
 _NamesOrAll = Annotated[
-    Any, WrapValidator(lambda names, _: names if names == "*" else checked(_Names, names))
+    Any, WrapValidator(lambda names, _: names if names == "*" else TypeAdapter(_Names).validate_python(names))
 ]
 _Columns = Maybe[MappingOf[_NamesOrAll]]
 _Digits = Annotated[Whole, Field(le=15)]
@@ -81,7 +114,7 @@ class RunSettings(Section):
     @field_validator("gpu_id", mode="before")
     @classmethod
     def _empty_means_none(cls, value: object) -> object:
-        return None if value in ("", "''", '""') else value  # as in RecBole
+        return None if value in ("''", '""') else value  # as in RecBole
 
 
 class DataSettings(Section):
@@ -101,6 +134,16 @@ class DataSettings(Section):
     encoding: Encoding = Field(description="of the data files, if not UTF-8, UTF-16 or cp1252")
     layout: Layout = Field(description="no_header: the first row is data; jester: its wide matrix")
     time_format: Maybe[Text] = Field(description="how dates are written, where that is ambiguous: %d/%m/%Y")
+    time_unit: Maybe[TimeUnit] = Field(
+        description="what numeric times count, where that is not plain: days, hours, ..."
+    )
+    horizon: Horizon = Field(
+        description="forecast this far ahead, as in 30d; none for RecBole's split; auto: from your own dated file"
+    )
+    repeatable: bool = Field(description="lists may hold what the user has had")
+    ties: Choice[Literal["seed", "file"]] = Field(
+        description="what orders rows of equal time in a split by time"
+    )
     rm_dup_inter: Maybe[Choice[Literal["first", "last"]]] = Field(
         description="which row of a repeated pair to keep"
     )
@@ -204,6 +247,11 @@ class TrainingSettings(Section):
     require_pow: bool
     loss_decimal_place: _Digits
 
+    @field_validator("clip_grad_norm", mode="before")
+    @classmethod
+    def _empty_means_no_clipping(cls, value: object) -> object:
+        return None if value in ({}, "{}") else value
+
     @field_validator("train_neg_sample_args")
     @classmethod
     def _none_means_no_negatives(cls, sampling: NegativeSampling | None) -> NegativeSampling | None:
@@ -269,7 +317,7 @@ class Settings:
         """From a flat mapping that has every key. No default is filled in."""
 
         def section(kind: Any) -> Any:
-            return checked(kind, {key: values[key] for key in kind.model_fields if key in values})
+            return checked(kind, {key: values[key] for key in kind.accepted() if key in values})
 
         settings = cls(values["model"], values["dataset"], *map(section, (*SECTIONS.values(), model_section)))
         rating = settings.data.RATING_FIELD
@@ -280,9 +328,24 @@ class Settings:
             )
         return settings
 
+    def with_horizon(self, seconds: float | None) -> Settings:
+        """With the horizon that turned out to be in force."""
+        horizon = self.data.horizon
+        if seconds is None or horizon == "auto":
+            horizon = None if seconds is None else f"{seconds / 86_400:g}d"
+        return replace(self, data=self.data.model_copy(update={"horizon": horizon}))
+
+    def to_repeat(self) -> dict[str, Any]:
+        """The values that give this run again. A forecast has no split of RecBole's, and would refuse one."""
+        values = self.flat()
+        del values["output_dir"]
+        if self.data.horizon:
+            del values["eval_args"]["split"], values["eval_args"]["order"]
+        return values
+
     def flat(self) -> dict[str, Any]:
         """As one mapping of plain values, which is how RecBole and property files hold them."""
         values: dict[str, Any] = {"model": self.model, "dataset": self.dataset}
         for section in (self.run, self.data, self.training, self.evaluation, self.of_model):
-            values |= section.model_dump(exclude_unset=True)
+            values |= section.model_dump(exclude_unset=True, by_alias=True)
         return values

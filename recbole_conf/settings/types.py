@@ -26,8 +26,8 @@ def _text(value: object) -> object:
     return str(value) if isinstance(value, int | os.PathLike) else value
 
 
-def _none(value: object) -> object:
-    return None if isinstance(value, str) and value in ("~", "None", "null") else value
+def none_if_empty(value: object) -> object:
+    return None if isinstance(value, str) and value in ("", "~", "None", "null") else value
 
 
 def _listed(value: object) -> object:
@@ -79,7 +79,7 @@ Anything = Annotated[Any, BeforeValidator(parsed)]
 
 ANY_CASE = _AnyCase()
 Choice = Annotated[T, ANY_CASE]  # of a `Literal`
-Maybe = Annotated[T | None, BeforeValidator(_none)]
+Maybe = Annotated[T | None, BeforeValidator(none_if_empty)]
 ListOf = Annotated[list[T], BeforeValidator(_listed)]
 Several = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed)]
 MappingOf = Annotated[dict[Text, T], BeforeValidator(parsed)]

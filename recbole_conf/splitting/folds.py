@@ -21,40 +21,60 @@ class Fold:
     outcomes: What its answers are held against.
     event: What a confidence is the probability of here.
     threshold: The lowest rating with which an outcome is a hit.
+    user_keys: For each user, bits that follow from their id, from which calibration draws its choices.
     seed: The run's seed, and a number that tells this fold from the others.
     mode: `full`, or how the candidates are sampled, as in `uni100`.
     withheld: Further events, whose items the lists leave out.
     most_users: If set, only a fixed sample of the users is asked about.
+    asks_everyone: Whether users with nothing to find get lists too.
+    out_of_reach: Relevant outcomes of items that the history lacks. They count against accuracy.
     """
 
     history: Events
     outcomes: Events
     event: Event
     threshold: float | None
-    seed: tuple[int, int]
+    user_keys: np.ndarray
+    seed: tuple[int, int] = (0, 0)
     mode: str = "full"
     withheld: Events | None = None
     most_users: int | None = None
+    asks_everyone: bool = False
+    out_of_reach: Events | None = None
 
     @cached_property
     def relevant(self) -> PairSet:
         return self.outcomes.relevant(self.threshold)
 
     @cached_property
+    def n_wanted(self) -> np.ndarray:
+        """Each user's number of relevant items, in reach or not."""
+        beyond = np.zeros(0, int) if self.out_of_reach is None else self.out_of_reach.users
+        return self.relevant.counts + np.bincount(beyond, minlength=self.history.shape[0])
+
+    @cached_property
     def users(self) -> np.ndarray:
         """The users who have something to find, or a fixed sample of them."""
-        users = np.flatnonzero(self.relevant.counts)
-        return np.sort(self._generator(_USERS).permutation(users)[: self.most_users])
+        return np.sort(self._generator(_USERS).permutation(np.flatnonzero(self.n_wanted))[: self.most_users])
+
+    @cached_property
+    def asked_users(self) -> np.ndarray:
+        """The users who get a list."""
+        return np.flatnonzero(self.history.pairs.counts) if self.asks_everyone else self.users
+
+    @cached_property
+    def known(self) -> PairSet:
+        return self.history.pairs if self.withheld is None else self.history.pairs | self.withheld.pairs
 
     @cached_property
     def hidden(self) -> PairSet:
         """The pairs that no list holds."""
-        return self.history.pairs if self.withheld is None else self.history.pairs | self.withheld.pairs
+        return PairSet.empty(self.history.shape) if self.event.allows_repeats else self.known
 
     @cached_property
     def had(self) -> PairSet:
         """Every pair that the fold knows of; none of them can be a negative."""
-        return self.hidden | self.outcomes.pairs
+        return self.known | self.outcomes.pairs
 
     @cached_property
     def rivals(self) -> np.ndarray:

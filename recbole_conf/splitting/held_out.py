@@ -11,21 +11,42 @@ import numpy as np
 
 @dataclass(frozen=True)
 class AmongValidationRows:
-    """Test items are in the lists, and count as misses. `ratios` holds each user's r."""
+    """Test items are in the lists, and count as misses.
+
+    Attributes:
+        ratios: Each user's r.
+        is_measured: Whether validation had each user, or mostly had their like. The others get no figure.
+    """
 
     ratios: np.ndarray
+    is_measured: np.ndarray
+    allows_repeats: bool = False
+
+    @property
+    def horizon(self) -> None:
+        return None
+
+    @property
+    def hides_outcomes(self) -> bool:
+        return not self.allows_repeats
 
     def ceiling(self, users: np.ndarray) -> np.ndarray:
-        return 1 / (1 + self.ratios[users])
+        # With repeats, an item can be among the validation rows and the test rows at once.
+        return np.ones(len(users)) if self.allows_repeats else 1 / (1 + self.ratios[users])
 
     def probability(self, chance: np.ndarray, users: np.ndarray, inclusion: np.ndarray | float) -> np.ndarray:
-        return chance / (chance + inclusion * (1 - chance))
+        of_hit, of_miss = self._chances(chance, self.ratios[users])
+        return np.where(self.is_measured[users], of_hit / (of_hit + inclusion * of_miss), np.nan)
+
+    def _chances(self, chance: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """That an item is a hit in the list, and that it is a miss in the list."""
+        return chance, 1 - chance
 
 
 class AmongTestRows(AmongValidationRows):
     """Validation items are hidden, which makes hits more frequent than the calibrator saw them."""
 
-    def probability(self, chance: np.ndarray, users: np.ndarray, inclusion: np.ndarray | float) -> np.ndarray:
-        of_test_item = self.ratios[users] * chance
-        of_neither = np.maximum(1 - chance - of_test_item, 0)
-        return of_test_item / (of_test_item + inclusion * of_neither)
+    def _chances(self, chance: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.allows_repeats:  # nothing is hidden, and the test rows are r more tries
+            return 1 - (1 - chance) ** ratios, (1 - chance) ** ratios
+        return ratios * chance, np.maximum(1 - chance - ratios * chance, 0)

@@ -38,6 +38,12 @@ class Split:
         train, valid, test = map(events.take, parts)
         return cls(train, valid, test, splitter.fixes_counts, splitter.follows_order and not order.by_time)
 
+    @classmethod
+    def whole(cls, events: Events) -> Split:
+        """Nothing is held out."""
+        none = events.take(np.zeros(0, int))
+        return cls(events, none, none, fixes_counts=False, is_exchangeable=False)
+
     @property
     def parts(self) -> dict[str, Events]:
         return {"train": self.train, "valid": self.valid, "test": self.test}
@@ -58,12 +64,25 @@ class Split:
         tests, valids = (np.bincount(groups, counts * both)[groups] for counts in (test, valid))
         return np.where(valids > 0, tests / np.maximum(valids, 1), test[both].sum() / valid[both].sum())
 
+    @cached_property
+    def is_measured(self) -> np.ndarray:
+        """For each user, whether they have a validation row, or most users with about as many training rows have."""
+        has_row = self.valid.pairs.counts > 0
+        kinds = np.frexp(self.train.pairs.counts)[1]  # 0, 1, 2 to 3, 4 to 7 rows and so on
+        return has_row | (np.bincount(kinds, has_row) > np.bincount(kinds) / 2)[kinds]
+
     def plan(
-        self, threshold: float | None, seed: int, modes: tuple[str, str], valid_users: int | None
+        self,
+        threshold: float | None,
+        user_keys: np.ndarray,
+        seed: int,
+        modes: tuple[str, str],
+        valid_users: int | None,
+        allows_repeats: bool = False,
     ) -> Plan:
         """`modes` are the candidates at validation and at test. Validation knows nothing of the test rows."""
-        valid = Fold(self.train, self.valid, AmongValidationRows(self.ratios), threshold, (seed, 0), modes[0])
-        test = Fold(
-            self.train, self.test, AmongTestRows(self.ratios), threshold, (seed, 1), modes[1], self.valid
-        )
+        at_validation = AmongValidationRows(self.ratios, self.is_measured, allows_repeats)
+        at_test = AmongTestRows(self.ratios, self.is_measured, allows_repeats)
+        valid = Fold(self.train, self.valid, at_validation, threshold, user_keys, (seed, 0), modes[0])
+        test = Fold(self.train, self.test, at_test, threshold, user_keys, (seed, 1), modes[1], self.valid)
         return Plan(stopping=replace(valid, most_users=valid_users), calibration=valid, test=test)

@@ -20,12 +20,19 @@ Cuts = Callable[[int], list[int]]  # from a number of rows to the positions at w
 
 @dataclass(frozen=True)
 class Order:
-    """The order in which a splitter takes the rows: by time, or shuffled as RecBole does after seeding."""
+    """The order in which a splitter takes the rows: by time, or shuffled as RecBole does after seeding.
+
+    `tie_keys` has a number for each row that orders those of equal time. Without it, the file's order does.
+    """
 
     by_time: bool
     seed: int
+    tie_keys: np.ndarray | None = None
 
     def of(self, events: Events) -> np.ndarray:
+        """`events` are all the rows, or their start."""
+        if self.by_time and self.tie_keys is not None:
+            return np.lexsort((self.tie_keys[: len(events)], required_times(events)))
         if self.by_time:
             return np.argsort(required_times(events), kind="stable")
         return torch.randperm(len(events), generator=torch.Generator().manual_seed(self.seed)).numpy()

@@ -1,7 +1,8 @@
-"""Keeping a trainer's state on disk, so that an interrupted run can go on."""
+"""Keeping finished work on disk, so that an interrupted run can go on."""
 
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ from safetensors import SafetensorError
 
 from recbole_conf.core.errors import UserError
 from recbole_conf.io import tensors
-from recbole_conf.store.folder import CHECKPOINT
 
 logger = logging.getLogger(__name__)
 
@@ -17,19 +17,35 @@ _REST = 20  # the wait between saves, in units of a save's own time
 
 
 class Checkpoint:
-    def __init__(self, folder: Path) -> None:
-        self.path, self.due = folder / CHECKPOINT, 0.0
+    """A trainer's state. A run with several fits names each."""
+
+    def __init__(self, folder: Path, name: str = "") -> None:
+        self.path, self.due = folder / f"checkpoint{name and '-'}{name}.safetensors", 0.0
 
     def restore(self, trainer: Any) -> None:
-        if not self.path.exists():
-            return
-        try:
-            trainer.load_state(tensors.read(self.path))
-        except (SafetensorError, ValueError, KeyError) as error:
-            raise UserError(f"{self.path} is damaged. Delete it to train from the start.") from error
-        logger.info("Going on from epoch %d, saved in %s.", len(trainer.history), self.path.parent)
+        if self.path.exists():
+            _read(self.path, trainer.load_state)
+            logger.info("Going on from epoch %d, saved in %s.", len(trainer.history), self.path.parent)
 
     def save(self, trainer: Any) -> None:
         if (start := time.monotonic()) >= self.due:
             tensors.write(self.path, trainer.state())
             self.due = start + (time.monotonic() - start) * _REST
+
+
+def once(folder: Path, name: str, step: Callable[[Checkpoint], dict[str, Any]]) -> dict[str, Any]:
+    """What `step` returns, which must be plain values and arrays. If it finished before, it is not run again."""
+    path, checkpoint = folder / f"checkpoint-{name}-done.safetensors", Checkpoint(folder, name)
+    if path.exists():
+        logger.info("Going on after the step '%s', saved in %s.", name, folder)
+        return _read(path, dict)
+    tensors.write(path, found := step(checkpoint))
+    checkpoint.path.unlink(missing_ok=True)
+    return found
+
+
+def _read(path: Path, use: Callable[[Any], Any]) -> Any:
+    try:
+        return use(tensors.read(path))
+    except (SafetensorError, ValueError, KeyError) as error:
+        raise UserError(f"{path} is damaged. Delete it to do that work again.") from error

@@ -17,12 +17,12 @@ from recbole_conf.splitting.split import Split
 
 def data_state(dataset: Dataset, split: Split) -> dict[str, Any]:
     sides = {name: vars(dataset)[name].interaction for name in dataset.feat_name_list if name != "inter_feat"}
+    rows = dataset.events()
     return {
-        "parts": {
-            name: {"users": part.users, "items": part.items, "ratings": part.ratings, "times": part.times}
-            for name, part in split.parts.items()
-        },
-        "training_extras": dict(split.train.extras),
+        "parts": {name: _arrays(part) for name, part in split.parts.items()},
+        "as_of": split.train.as_of,
+        "model_rows": None if split.train.as_of is None and len(rows) == len(split.train) else _arrays(rows),
+        "training_extras": dict(rows.extras),
         "fixes_counts": split.fixes_counts,
         "is_exchangeable": split.is_exchangeable,
         "sides": sides,
@@ -34,7 +34,11 @@ def data_state(dataset: Dataset, split: Split) -> dict[str, Any]:
     }
 
 
-def data_digest(dataset: Dataset, split: Split) -> str:
+def _arrays(events: Events) -> dict[str, np.ndarray | None]:
+    return {"users": events.users, "items": events.items, "ratings": events.ratings, "times": events.times}
+
+
+def state_digest(state: object) -> str:
     total = hashlib.sha256()
 
     def add(value: Any) -> None:
@@ -46,7 +50,7 @@ def data_digest(dataset: Dataset, split: Split) -> str:
         else:
             total.update(repr(np.asarray(value).tolist()).encode())
 
-    add(data_state(dataset, split))
+    add(state)
     return total.hexdigest()
 
 
@@ -68,9 +72,15 @@ def restore_data(state: dict[str, Any], kind: type[Dataset], config: Config) -> 
     dataset.feat_name_list = ["inter_feat", *state["sides"]]
     vars(dataset).update({name: Interaction(columns) for name, columns in state["sides"].items()})
 
-    def events(name: str, extras: dict[str, np.ndarray]) -> Events:
-        part, shape = state["parts"][name], (dataset.user_num, dataset.item_num)
-        return Events(part["users"], part["items"], part["ratings"], part["times"], shape, extras)
+    def events(arrays: dict[str, Any], **more: Any) -> Events:
+        shape = dataset.user_num, dataset.item_num
+        return Events(arrays["users"], arrays["items"], arrays["ratings"], arrays["times"], shape, **more)
 
-    parts = events("train", state["training_extras"]), events("valid", {}), events("test", {})
-    return dataset.holding(parts[0]), Split(*parts, state["fixes_counts"], state["is_exchangeable"])
+    parts = state["parts"]
+    train, valid, test = (
+        events(parts["train"], as_of=state["as_of"]),
+        events(parts["valid"]),
+        events(parts["test"]),
+    )
+    rows = events(state["model_rows"] or parts["train"], extras=state["training_extras"])
+    return dataset.holding(rows), Split(train, valid, test, state["fixes_counts"], state["is_exchangeable"])

@@ -13,9 +13,10 @@ from recbole_conf.core.errors import UserError
 from recbole_conf.io.writing import WriteError, write_file
 from recbole_conf.settings.sections import Settings
 
-RESULT, CHECKPOINT = "result.json", "checkpoint.safetensors"
+RESULT, _CHECKPOINTS = "result.json", "checkpoint*.safetensors"
 _UNFINISHED = ".unfinished"  # marks a folder as ours while it has no result, and holds the run's fingerprint
 _LOCK = ".lock"
+_OPTIONAL_FILES = ("predictions.tsv", "topk.tsv", "report.html", "audit.html", "audit.json")
 
 
 def check_free(output_dir: str | None) -> None:
@@ -30,8 +31,11 @@ def check_free(output_dir: str | None) -> None:
 
 
 @contextmanager
-def claim(settings: Settings, fingerprint: str) -> Iterator[Path]:
-    """The run's folder, which no other run can enter meanwhile. `fingerprint` stands for its settings and data."""
+def claim(settings: Settings, fingerprint: str, last_file: str | None = None) -> Iterator[Path]:
+    """The run's folder, which no other run can enter meanwhile. `fingerprint` stands for its settings and data.
+
+    The folder counts as finished once it has `last_file`, by default the result.
+    """
     stated = settings.run.output_dir
     try:
         check_free(stated)
@@ -47,23 +51,23 @@ def claim(settings: Settings, fingerprint: str) -> Iterator[Path]:
         raise UserError(f"Cannot make the run folder {error.filename}: {error.strerror}.") from error
     try:
         check_free(str(path))  # a run that held the lock may have finished since the first check
-        if (path / CHECKPOINT).exists() and (path / _UNFINISHED).read_text() != fingerprint:
+        if any(path.glob(_CHECKPOINTS)) and (path / _UNFINISHED).read_text() != fingerprint:
             raise UserError(
                 f"{path} holds an interrupted run with other settings or data. Repeat its command to finish it, "
                 "delete the folder, or choose another output_dir."
             )
-        for stale in (*path.glob(".*.partial"), path / "predictions.tsv", path / "report.html"):
+        for stale in (*path.glob(".*.partial"), *(path / name for name in _OPTIONAL_FILES)):
             stale.unlink(missing_ok=True)
         write_file(path / _UNFINISHED, fingerprint.encode())
         try:
             yield path
         except UserError as error:
             if not isinstance(error, WriteError):  # it would only fail again
-                (path / CHECKPOINT).unlink(missing_ok=True)
+                _drop_checkpoints(path)
             raise
     finally:
-        if (path / RESULT).exists():
-            (path / CHECKPOINT).unlink(missing_ok=True)
+        if (path / (last_file or RESULT)).exists():
+            _drop_checkpoints(path)
             (path / _UNFINISHED).unlink(missing_ok=True)
         lock.release()
         (path / _LOCK).unlink(missing_ok=True)
@@ -71,6 +75,11 @@ def claim(settings: Settings, fingerprint: str) -> Iterator[Path]:
             (path / _UNFINISHED).unlink()
             if is_new:
                 path.rmdir()
+
+
+def _drop_checkpoints(path: Path) -> None:
+    for checkpoint in path.glob(_CHECKPOINTS):
+        checkpoint.unlink(missing_ok=True)
 
 
 def safe_name(text: str) -> str:

@@ -8,16 +8,19 @@ from typing import Any
 from recbole_conf.store.contents import Contents
 
 # The settings that a folder of format 1 may lack, with the values under which its run was made.
-_LATER_SETTINGS = {"min_epochs": 0, "drop_unseen_items": False}
+_LATER_SETTINGS: dict[str, object] = {"min_epochs": 0, "drop_unseen_items": False}
+_LATER_SETTINGS |= {"horizon": None, "repeatable": False, "ties": "file", "time_unit": None}
 
 
 def to_format_2(old: Contents) -> Contents:
     settings = _LATER_SETTINGS | old.settings
-    return Contents(old.result, old.curves, settings, _model(old.model), _data(old.data, old.settings))
+    sentence = "An item's confidence is the chance that the item is among the user's held-out rows."
+    result = old.result | {"event": {"kind": "held_out", "sentence": sentence}}
+    return Contents(result, old.curves, settings, _model(old.model), _data(old.data, old.settings))
 
 
 def _model(old: dict[str, Any]) -> dict[str, Any]:
-    names, main = {"": "main", "baseline_": "baseline"}, old["calibrators"].get("")
+    names = {"": "main", "baseline_": "baseline"}
     return {
         "own_class": old["own_class"],
         "model": old["model"],
@@ -25,7 +28,8 @@ def _model(old: dict[str, Any]) -> dict[str, Any]:
             names[prefix]: {"kind": one["kind"], "features": list(one["names"]), "network": one["network"]}
             for prefix, one in old["calibrators"].items()
         },
-        "least_history": 0 if main is None or main["saw_cold_users"] else 1,
+        "past_lists": None,
+        "has_audited_ratings": False,
         "rating_calibrator": old["rating_calibrator"],
         "spare_users": old["spare_users"],
     }
@@ -42,6 +46,8 @@ def _data(old: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
             name: dict(zip(("users", "items", "ratings", "times"), arrays, strict=True))
             for name, arrays in old["parts"].items()
         },
+        "as_of": None,
+        "model_rows": None,
         "training_extras": {field: values.numpy() for field, values in sides.pop("inter_feat").items()},
         "fixes_counts": "RS" in rule["split"] and rule["group_by"] == "user" and not from_files,
         "is_exchangeable": rule["order"] == "RO" and "TS" not in rule["split"] and not from_files,

@@ -1,21 +1,22 @@
 """From a fitted model to a folder's contents, and back."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from recbole_conf.assembly import build_recommender
 from recbole_conf.backend import patches
 from recbole_conf.backend.loading import dataset_class, plan_of
-from recbole_conf.calibration.hit_calibrators import CALIBRATORS
-from recbole_conf.calibration.rating_calibrator import RatingCalibrator
+from recbole_conf.calibration.risk import Lists
 from recbole_conf.configure import Setup
+from recbole_conf.core.clock import span_in_seconds
 from recbole_conf.core.errors import UserError
-from recbole_conf.finished_run import Run
+from recbole_conf.evaluation.calibrate import Calibration
 from recbole_conf.registry.lookup import find
-from recbole_conf.registry.spec import ModelSpec
 from recbole_conf.serving.fitted import Fitted
-from recbole_conf.settings.sections import Settings
+from recbole_conf.settings.sections import GENERAL_KEYS, Settings
+from recbole_conf.settings.types import parsed
+from recbole_conf.splitting.later_events import AmongLaterEvents
 from recbole_conf.store import format_1
 from recbole_conf.store.contents import Contents, read_contents
 from recbole_conf.store.data_state import data_state, restore_data
@@ -25,27 +26,34 @@ from recbole_conf.store.model_state import model_state, restore_model
 _MIGRATIONS = (format_1.to_format_2,)
 
 
-def save_run(
-    path: Path, spec: ModelSpec, fitted: Fitted, result: dict[str, Any], curves: dict[str, Any]
-) -> Run:
-    recommender = fitted.recommender
-    of_ratings = recommender.ratings.calibrator if recommender.ratings else None
+@dataclass(frozen=True)
+class SavedRun:
+    path: Path
+    result: dict[str, Any] = field(repr=False)
+    curves: dict[str, Any] = field(repr=False)
+    fitted: Fitted = field(repr=False)
+
+
+def save_run(path: Path, fitted: Fitted, result: dict[str, Any], curves: dict[str, Any]) -> SavedRun:
+    spec, past_lists = fitted.spec, None
+    if fitted.past_lists is not None:
+        past_lists = [{"confidence": lists.confidence, "is_hit": lists.is_hit} for lists in fitted.past_lists]
     model = {
         "own_class": spec.origin == "user",
         "model": model_state(fitted.model, spec),
-        "calibrators": {name: calibrator.state() for name, calibrator in recommender.calibrators.items()},
-        "least_history": recommender.least_history,
-        "rating_calibrator": of_ratings and of_ratings.state(),
+        **Calibration.of(fitted.recommender).state(),
         "spare_users": fitted.spare_users,
+        "past_lists": past_lists,
+        "has_audited_ratings": fitted.has_audited_ratings,
     }
     contents = Contents(
         result, curves, fitted.settings.flat(), model, data_state(fitted.dataset, fitted.split)
     )
-    return Run(path, contents.write(path), curves, fitted)
+    return SavedRun(path, contents.write(path), curves, fitted)
 
 
 @patches.quiet()
-def open_run(path: Path, model_class: type | None, use_gpu: bool) -> Run:
+def open_run(path: Path, model_class: type | None, use_gpu: bool) -> SavedRun:
     contents = read_contents(path)
     for migrate in _MIGRATIONS[contents.result["format_version"] - 1 :]:
         contents = migrate(contents)
@@ -62,21 +70,44 @@ def open_run(path: Path, model_class: type | None, use_gpu: bool) -> Run:
     except RuntimeError as error:
         raise UserError(f"The weights in {path} do not fit {setup.spec.name}: {error}") from error
 
-    recommender = build_recommender(
-        setup, model, dataset, split.train, plan_of(split, setup.settings).test.event
+    settings, past_lists = setup.settings, saved["past_lists"]
+    if past_lists is None:
+        event = plan_of(split, dataset.vocabularies, settings).test.event
+    else:
+        horizon = span_in_seconds(settings.data.horizon) if settings.data.horizon else None
+        event = AmongLaterEvents(horizon, split.train.pairs.counts > 0, settings.data.repeatable)
+        past_lists = [Lists.plain(window["confidence"], window["is_hit"]) for window in past_lists]
+    recommender = Calibration.restore(saved).applied_to(
+        build_recommender(setup, model, dataset, split.train, event)
     )
-    ratings = recommender.ratings
-    if ratings and saved["rating_calibrator"]:
-        ratings = replace(ratings, calibrator=RatingCalibrator.restore(saved["rating_calibrator"]))
-    calibrators = {name: CALIBRATORS[name]().restore(state) for name, state in saved["calibrators"].items()}
-    recommender = replace(
-        recommender, ratings=ratings, calibrators=calibrators, least_history=saved["least_history"]
+    fitted = Fitted(
+        setup.spec,
+        settings,
+        dataset,
+        split,
+        model,
+        recommender,
+        saved["spare_users"],
+        past_lists,
+        saved["has_audited_ratings"],
     )
-    fitted = Fitted(setup.settings, dataset, split, model, recommender, saved["spare_users"])
-    return Run(path, contents.result, contents.curves, fitted)
+    return SavedRun(path, contents.result, contents.curves, fitted)
 
 
 def _setup(values: dict[str, Any], model_class: type | None) -> Setup:
     """From the saved settings alone: none of today's defaults may reach a stored run."""
     spec = find(model_class or values["model"], values.get("backbone"))
+    if (
+        spec.origin == "user"
+    ):  # the class may have gained settings since, and its own values may be typed as text
+        own = {
+            key: parsed(value)
+            for key, value in values.items()
+            if key not in ("model", "dataset", *GENERAL_KEYS)
+        }
+        values = (
+            spec.defaults()
+            | values
+            | {key: value for key, value in own.items() if key not in spec.defaults()}
+        )
     return Setup(spec, Settings.of(values, spec.section({}, values.keys() - {"model", "dataset"})))

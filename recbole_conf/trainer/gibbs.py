@@ -18,6 +18,8 @@ _GOOD_R_HAT = 1.1
 class GibbsTrainer(Trainer):
     """An epoch is one sweep over all training rows. Validation is reported, but stops nothing."""
 
+    stops_early = False
+
     def __init__(self, config: Any, model: Any) -> None:
         super().__init__(config, model)
         ratings, size = model.ratings, config["embedding_size"]

@@ -31,7 +31,7 @@ class Trainer(StockTrainer):
     The stock constructor is not called, because it makes folders in the working directory.
     """
 
-    is_resumable = True
+    is_resumable = stops_early = True
     checkpoint: Any = None
 
     def __init__(self, config: Any, model: Any) -> None:

@@ -1,0 +1,146 @@
+"""python -m benchmarks.forecasts SECTION ...: whether the confidence comes true on real logs.
+
+docs/forecasts.md has the figures, and says where the files come from.
+"""
+
+import argparse
+import logging
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+import recbole_conf
+from recbole_conf.core.clock import DAY, date_of
+from recbole_conf.finished_run import Run
+
+COLUMNS = ["user_id", "item_id", "rating", "timestamp"]
+MODELS = ("EASE", "UAMF")
+
+
+@dataclass(frozen=True)
+class Log:
+    """`end` is the moment after which events are withheld. `levels` are the precisions that are asked for."""
+
+    name: str
+    events: pd.DataFrame
+    horizon_days: int
+    end: float
+    levels: tuple[float, ...]
+    repeatable: bool = False
+
+    def run(self, model: str, until: float, scratch: str) -> Run:
+        settings = {
+            "horizon": f"{self.horizon_days}d",
+            "repeatable": self.repeatable,
+            "checkpoint_dir": scratch,
+        }
+        known = self.events[self.events.timestamp <= until]
+        return recbole_conf.run(
+            model, known, config_dict=settings | {"show_progress": False, "report": False}
+        )
+
+
+def read_logs(options: argparse.Namespace) -> Iterator[Log]:
+    sales = pd.read_csv(options.online_retail, dtype={"InvoiceNo": str, "StockCode": str})
+    sales = sales[sales.CustomerID.notna() & ~sales.InvoiceNo.str.startswith("C")]
+    seconds = pd.to_datetime(sales.InvoiceDate).astype("datetime64[s]").astype("int64")
+    retail = pd.DataFrame(
+        {
+            "user_id": sales.CustomerID.astype(int).astype(str),
+            "item_id": sales.StockCode,
+            "timestamp": seconds,
+        }
+    )
+    yield Log(
+        "Online Retail, repeats", retail, 30, seconds.max() - 30 * DAY, (0.1, 0.2, 0.3), repeatable=True
+    )
+    yield Log("Online Retail, new items", retail, 30, seconds.max() - 30 * DAY, (0.02, 0.04, 0.06))
+    ids = dict.fromkeys(COLUMNS[:2], str)
+    tweets = pd.read_csv(options.movietweetings, sep="::", engine="python", names=COLUMNS, dtype=ids)
+    yield Log("MovieTweetings", tweets, 14, tweets.timestamp.max() - 14 * DAY, (0.005, 0.01, 0.02))
+    for name, levels in (("ml-1m-timed", (0.01, 0.02, 0.04)), ("amazon-beauty-5core", (0.002, 0.005, 0.01))):
+        rows = pd.read_csv(
+            options.data_path / name / f"{name}.inter", sep="\t", header=0, names=COLUMNS, dtype=ids
+        )
+        yield Log(name, rows, 30, rows.timestamp.quantile(0.9), levels)
+
+
+def withheld(log: Log, scratch: str) -> None:
+    """Run on all but the log's end, list ten items for every known user, and count the hits in the horizon."""
+    for model in MODELS:
+        check = log.run(model, log.end, scratch).audit(log.events).checks["lists"]
+        one = check.overall
+        print(
+            f"{log.name}, {model}: stated {one.stated / one.rows:.4f}, came true {one.observed / one.rows:.4f}, "
+            f"ratio {one.ratio:.2f} ({one.lower:.2f} to {one.upper:.2f}), AUC {check.conf_auc:.3f}",
+            flush=True,
+        )
+
+
+def promises(log: Log, scratch: str) -> None:
+    """At the withheld end and up to three horizons before it: does each promise hold in the next window?"""
+    for until in (log.end - back * log.horizon_days * DAY for back in range(4)):
+        try:
+            run = log.run("UAMF", until, scratch)
+        except recbole_conf.UserError:  # the log has become too short for its horizon
+            return
+        start = log.events.timestamp[log.events.timestamp <= until].max()
+        later = log.events[log.events.timestamp.between(start, start + log.horizon_days * DAY, "right")]
+        lists = (
+            run.recommend()
+            .merge(later[COLUMNS[:2]].drop_duplicates().assign(hit=1), how="left")
+            .fillna({"hit": 0})
+        )
+        for level in log.levels:
+            try:
+                kept = lists[lists.confidence >= run.promise(level).threshold]
+                precision = kept.groupby("user_id").hit.mean().mean()
+                verdict = "held" if precision >= level else "BROKEN"
+                outcome = f"{verdict}, {precision:.4f} for {kept.user_id.nunique()} users"
+            except recbole_conf.UserError:
+                outcome = "refused"
+            print(f"{log.name}, {date_of(start)}, {level}: {outcome}", flush=True)
+
+
+def cost(log: Log, scratch: str) -> None:
+    """The whole command for a forecast, against the same with RecBole's split."""
+    log.events[log.events.timestamp <= log.end].to_csv(path := Path(scratch, "log.csv"), index=False)
+    for model in MODELS:
+        seconds = []
+        for horizon in (f"{log.horizon_days}d", "none"):
+            flags = [
+                f"--model={model}",
+                f"--dataset={path}",
+                f"--horizon={horizon}",
+                f"--checkpoint_dir={scratch}",
+            ]
+            start = time.perf_counter()
+            command = [sys.executable, "-m", "recbole_conf", "run", *flags, f"--repeatable={log.repeatable}"]
+            subprocess.run(command, check=True, capture_output=True)
+            seconds.append(time.perf_counter() - start)
+        print(
+            f"{log.name}, {model}: {seconds[0]:.0f} s, {seconds[0] / seconds[1]:.1f} plain runs", flush=True
+        )
+
+
+SECTIONS = {"withheld": withheld, "promises": promises, "cost": cost}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.forecasts", description=__doc__)
+    parser.add_argument("sections", nargs="+", choices=SECTIONS)
+    parser.add_argument("--online_retail", type=Path, required=True, help="its table as CSV")
+    parser.add_argument("--movietweetings", type=Path, required=True, help="ratings.dat of its 100K snapshot")
+    parser.add_argument("--data_path", type=Path, default=Path("dataset"), help="the folder of the other two")
+    parser.add_argument("--only", default="", help="a part of the names of the logs to use")
+    arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
+    for chosen in (log for log in read_logs(arguments) if arguments.only in log.name):
+        for section in arguments.sections:
+            with tempfile.TemporaryDirectory() as folder:
+                SECTIONS[section](chosen, folder)

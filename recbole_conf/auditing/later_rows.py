@@ -1,0 +1,114 @@
+"""Reading an audit's events, and choosing those that the run's confidence is about."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from recbole_conf.core.clock import DAY, date_of, in_seconds, span_in_words
+from recbole_conf.core.errors import UserError
+from recbole_conf.core.events import Events
+from recbole_conf.io import values
+from recbole_conf.serving.fitted import Fitted
+from recbole_conf.serving.user_tables import TableSource, open_table
+from recbole_conf.splitting.backtest import Later
+from recbole_conf.splitting.folds import Fold
+from recbole_conf.splitting.later_events import AmongLaterEvents
+
+logger = logging.getLogger(__name__)
+
+_LEAST_SLACK, _MOST_SLACK = 0.02, 0.1  # of the horizon, by which the events may start late or end early
+
+
+def read_later_rows(fitted: Fitted, source: TableSource, reading: Mapping[str, object]) -> pd.DataFrame:
+    """The rows that come after the run's data and pass its `val_interval`, under the usual column names."""
+    data = fitted.settings.data
+    filtered = [field for field in data.val_interval or () if field in fitted.dataset.inter_feat]
+    table, usual = open_table(
+        source,
+        fitted.settings,
+        ["rating", "timestamp", *(f for f in filtered if f not in fitted.dataset.event_fields)],
+        reading,
+    )
+    rows = table.read().rename(columns=usual)
+    if rows.empty:
+        raise UserError(f"{table.name} has no events.")
+    if "timestamp" in rows and rows.timestamp.isna().all():
+        rows = rows.drop(columns="timestamp")
+    if "rating" not in rows and fitted.settings.evaluation.lowest_hit is not None:
+        raise UserError(f"This run counts a hit by its rating, but {table.name} has no ratings.")
+    if "timestamp" in rows and fitted.split.train.times is not None:
+        rows = _after_the_run(fitted, rows, table.name)
+    trained_names = dict(
+        zip(fitted.dataset.event_fields, ("user_id", "item_id", "rating", "timestamp"), strict=True)
+    )
+    for field in filtered:
+        if (name := trained_names.get(field, field)) not in rows:
+            raise UserError(f"This run keeps rows by their {field}, but {table.name} has no such column.")
+        is_number = field in fitted.dataset.float_like_fields
+        rows = rows[
+            fitted.dataset.passes(field, values.numbers(rows[name], table.place) if is_number else rows[name])
+        ]
+    return rows
+
+
+def fold_of(fitted: Fitted, rows: pd.DataFrame) -> Fold:
+    """The run's history, with those rows as its outcomes."""
+    history, names, event = fitted.split.train, fitted.dataset.vocabularies, fitted.recommender.event
+    ratings = rows.rating.to_numpy(float) if "rating" in rows else None
+    events = Events(
+        names.users.numbers(rows.user_id), names.items.numbers(rows.item_id), ratings, None, history.shape
+    )
+    later = AmongLaterEvents(event.horizon, history.pairs.counts > 0, event.allows_repeats)
+    threshold = fitted.settings.evaluation.lowest_hit
+    return Later(events, pd.factorize(rows.item_id)[0]).fold(
+        history, later, threshold, names.users.keys, fitted.held_out
+    )
+
+
+def _after_the_run(fitted: Fitted, rows: pd.DataFrame, name: str) -> pd.DataFrame:
+    horizon, end, unit = (
+        fitted.recommender.event.horizon,
+        fitted.split.train.as_of,
+        fitted.settings.data.time_unit,
+    )
+    written = rows.timestamp.to_numpy(float)
+    if missing := int(np.isnan(written).sum()):
+        raise UserError(
+            f"{missing} rows of {name} have no time, so it is unknown whether they come after the run's data."
+        )
+    times = in_seconds(written, unit)
+    if horizon and end is not None:
+        if times is None:
+            raise UserError(f"The times of {name} are not dates, as those of the run's data are.")
+        _require_cover(times, end, horizon, name)
+        is_later = (times > end) & (times <= end + horizon)
+    else:
+        own = np.concatenate([np.asarray(part.times, float) for part in fitted.split.parts.values()])
+        own_seconds = in_seconds(own, unit)
+        is_later = (
+            written > np.nanmax(own)
+            if times is None or own_seconds is None
+            else times > np.nanmax(own_seconds)
+        )
+        if not is_later.any():
+            raise UserError(f"No event of {name} comes after the last one of the run's data.")
+    if not is_later.all():
+        logger.info("%d of %d events lie in the period that is audited.", is_later.sum(), len(rows))
+    return rows[is_later]
+
+
+def _require_cover(times: np.ndarray, start: float, horizon: float, name: str) -> None:
+    """Missing days would pass for misses. A pause at either end is allowed, if there is one as long in between."""
+    end = start + horizon
+    inside = np.unique(times[(times > start) & (times <= end)])
+    slack = np.clip(np.diff(inside).max(initial=0), _LEAST_SLACK * horizon, _MOST_SLACK * horizon)
+    whole_day = DAY * (not (times % DAY).any())  # dates alone: the first later one is a day on
+    if not len(inside) or times.max() < end - slack or times.min() > start + max(slack, whole_day):
+        raise UserError(
+            f"The forecast is for the {span_in_words(horizon)} from {date_of(start)} to {date_of(end)}. "
+            f"The events of {name} do not cover that horizon: they run from {date_of(times.min())} to "
+            f"{date_of(times.max())}, and {'some' if len(inside) else 'none'} lie in it. "
+            "Give all of its events; earlier and later ones may be there too."
+        )

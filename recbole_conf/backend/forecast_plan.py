@@ -1,0 +1,88 @@
+"""Whether a run forecasts, with what horizon, and on which windows."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from recbole_conf.backend.dataset import Dataset, NoRowsLeft
+from recbole_conf.backend.event_log import EventLog, Snapshot, Window
+from recbole_conf.core.clock import DAY, date_of, in_seconds, span_in_seconds
+from recbole_conf.core.errors import UserError
+from recbole_conf.settings.sections import Settings
+from recbole_conf.splitting import backtest
+from recbole_conf.splitting.backtest import Backtest
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ForecastPlan:
+    """The backtest's four windows, the earliest first, and the whole log for the model that is served."""
+
+    log: EventLog
+    backtest: Backtest
+    windows: list[Window]
+    whole: Snapshot
+
+
+class _NoForecast(Exception):
+    """The data cannot support one. The argument says why."""
+
+
+def plan_forecast(source: Dataset, settings: Settings) -> ForecastPlan | None:
+    """None for a run on RecBole's split. A horizon that was asked for is refused if it cannot be had."""
+    is_asked, seconds = settings.data.horizon not in (None, "auto"), _seconds(source, settings)
+    if seconds is not None:
+        logger.info("The times run from %s to %s.", date_of(np.nanmin(seconds)), date_of(np.nanmax(seconds)))
+    is_default = settings.data.horizon == "auto" and seconds is not None and not source.location.is_named
+    if not (is_asked or is_default):
+        return None
+    try:
+        return _plan(source.passing_value_filters(), settings)
+    except _NoForecast as reason:
+        if is_asked:
+            raise UserError(
+                f"A forecast over {settings.data.horizon} cannot be made: {reason}. "
+                "Choose another horizon, or --horizon=none for RecBole's split."
+            ) from None
+        logger.warning("This run is no forecast, and uses RecBole's split: %s.", reason)
+        return None
+
+
+def _seconds(source: Dataset, settings: Settings) -> np.ndarray | None:
+    if source.time_field not in source.inter_feat:
+        return None
+    return in_seconds(source.inter_feat[source.time_field].to_numpy(), settings.data.time_unit)
+
+
+def _plan(source: Dataset, settings: Settings) -> ForecastPlan:
+    if source.time_field not in source.inter_feat:
+        raise _NoForecast(f"no column '{source.time_field}' is loaded; TIME_FIELD names the column of times")
+    if (seconds := _seconds(source, settings)) is None:
+        raise _NoForecast("the times are not plainly dates; say what they count, as in --time_unit=days")
+    mode = settings.evaluation.eval_args.mode
+    if (mode.valid, mode.test) != ("full", "full"):
+        raise _NoForecast("eval_args.mode samples candidates, and a forecast ranks all items")
+    span = float(np.nanmax(seconds) - np.nanmin(seconds))
+    is_default = settings.data.horizon == "auto"
+    horizon = (
+        (backtest.longest_horizon(span) or DAY) if is_default else span_in_seconds(str(settings.data.horizon))
+    )
+    if reason := backtest.why_too_short(span, horizon):
+        raise _NoForecast(reason)
+
+    log = EventLog(source, seconds, settings)
+    cuts = Backtest(log.end, horizon)
+    try:
+        windows = [log.window(cut_off, horizon) for cut_off in cuts.cut_offs]
+    except NoRowsLeft:
+        raise _NoForecast("the filters leave no rows before one of the windows") from None
+    if reason := backtest.why_too_thin([len(window.fold.relevant) for window in windows]):
+        raise _NoForecast(f"{reason}; the last event is at {date_of(log.end)}")
+    if untimed := int(np.isnan(seconds).sum()):
+        logger.warning(
+            "%d rows have no time. No backtest sees them, and the served model takes them as the oldest.",
+            untimed,
+        )
+    return ForecastPlan(log, cuts, windows, log.at_end())

@@ -1,0 +1,81 @@
+"""What is known of users, items and pairs from when their events happened. All is as of the queries' moment."""
+
+import numpy as np
+
+from recbole_conf.core.arrays import Columns
+from recbole_conf.core.clock import DAY
+from recbole_conf.core.events import Events
+from recbole_conf.core.pairs import PairSet
+from recbole_conf.core.queries import Queries
+
+_MEMORIES = {
+    "short": 0.25,
+    "medium": 1.0,
+    "long": 4.0,
+}  # the age, in horizons, at which an event's weight is 1 / e
+
+
+def _fading(ages: np.ndarray, horizon: float) -> Columns:
+    return {name: np.exp(-ages / (horizons * horizon)) for name, horizons in _MEMORIES.items()}
+
+
+def _log_age(ages: np.ndarray, horizon: float) -> np.ndarray:
+    return np.log1p(30 * ages / horizon)  # in days, for a horizon of 30
+
+
+def _extreme(reduce: np.ufunc, owners: np.ndarray, ages: np.ndarray, count: int, start: float) -> np.ndarray:
+    found = np.full(count, start)
+    reduce.at(found, owners, ages)
+    return found
+
+
+def user_recency(queries: Queries, horizon: float) -> Columns:
+    """For each query: how long ago the user came first and last, and their recent events and days."""
+    rows, positions = queries.history.entries()
+    ages, count = queries.ages(positions), len(queries)
+    first = _extreme(np.maximum, rows, ages, count, 0.0)
+    last = np.minimum(_extreme(np.minimum, rows, ages, count, np.inf), first)
+    features = {"since_last": _log_age(last, horizon), "since_first": _log_age(first, horizon)}
+
+    visit = min(DAY, horizon / 4)  # events this near together count as one visit
+    steps = (ages // visit).astype(np.int64)
+    visits = PairSet(rows, steps, (count, int(steps.max(initial=0)) + 1))
+    for name, owners, faded in (("events", rows, ages), ("visits", visits.users, visits.items * visit)):
+        for memory, weights in _fading(faded, horizon).items():
+            features[f"{memory}_{name}"] = np.log(np.bincount(owners, weights, count) + 0.1)
+    return features
+
+
+def item_recency(history: Events, horizon: float) -> Columns:
+    """For each item: its share of recent events, and how long ago it was first taken."""
+    assert history.as_of is not None and history.times is not None
+    ages, count = history.as_of - history.times, history.shape[1]
+    features = {"item_age": _log_age(_extreme(np.maximum, history.items, ages, count, 0.0), horizon)}
+    for memory, weights in _fading(ages, horizon).items():
+        shares = np.bincount(history.items, weights, count) / max(weights.sum(), 1e-300)
+        features[f"{memory}_share"] = np.log(shares + 0.1 / count)
+    return features
+
+
+def item_repeats(history: Events) -> Columns:
+    """For each item: how often its users take it again."""
+    events, users = np.bincount(history.items, minlength=history.shape[1]), history.pairs.item_counts
+    return {"repeat_rate": np.log((events + 1) / (users + 1))}
+
+
+def pair_repeats(
+    queries: Queries, rows: np.ndarray, items: np.ndarray, n_items: int, horizon: float | None
+) -> Columns:
+    """For each pair: how often the user has taken the item and, for a forecast, how lately."""
+    owners, positions = queries.history.entries()
+    had = PairSet(owners, queries.history.items[positions], (len(queries), n_items))
+    slots, size = had.position(owners, queries.history.items[positions]), len(had) + 1
+    asked = np.where(had.contains(rows, items), had.position(rows, items), len(had))  # the last slot is empty
+    features = {"times_had": np.log1p(np.bincount(slots, minlength=size))[asked]}
+    if horizon:
+        ages = queries.ages(positions)
+        for memory, weights in _fading(ages, horizon).items():
+            features[f"{memory}_times_had"] = np.log1p(np.bincount(slots, weights, size))[asked]
+        since = _log_age(_extreme(np.minimum, slots, ages, size, np.inf), horizon)
+        features["freshness"] = 1 / (1 + since[asked])  # 0 for an item that the user never had
+    return features

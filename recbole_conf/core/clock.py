@@ -1,0 +1,71 @@
+"""Times as seconds since 1970, and spans of time."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from recbole_conf.core.errors import UserError
+
+DAY = 86_400
+_SINCE_1970 = {
+    "seconds": 1,
+    "milliseconds": 10**3,
+    "microseconds": 10**6,
+    "nanoseconds": 10**9,
+}  # in a second
+_LONGER = {"minutes": 60, "hours": 3600, "days": DAY, "weeks": 7 * DAY}
+_PLAINLY_DATED = 1e8, 4.1e9  # 1973 to 2099, in seconds
+
+
+def in_seconds(times: np.ndarray, unit: str | None) -> np.ndarray | None:
+    """None if no unit is stated and none is plain, so that the times only order the rows."""
+    known = times[~np.isnan(times)]
+    if not len(known):
+        return None
+    if unit is None:
+        low, high = _PLAINLY_DATED
+        usual = np.median(known)
+        unit = next((name for name, parts in _SINCE_1970.items() if low <= usual / parts < high), None)
+    if unit in _SINCE_1970:
+        return times / _SINCE_1970[unit]
+    if unit in _LONGER:
+        return times * float(_LONGER[unit])
+    seconds = _from_digits(times)
+    if seconds is None and unit:
+        raise UserError("time_unit is yyyymmdd, but not every time is a date such as 20240131.")
+    return seconds
+
+
+def _from_digits(times: np.ndarray) -> np.ndarray | None:
+    """From numbers such as 20240131; None unless all are dates."""
+    known = times[~np.isnan(times)]
+    if known.min() < 1900_01_01 or known.max() > 2099_12_31 or (known % 1).any():
+        return None
+    distinct, which = np.unique(known.astype(np.int64), return_inverse=True)
+    dates = pd.to_datetime(distinct.astype(str), format="%Y%m%d", errors="coerce")
+    if dates.hasnans:
+        return None
+    seconds = np.full(len(times), np.nan)
+    seconds[~np.isnan(times)] = dates.to_numpy("datetime64[s]").astype(np.int64)[which]
+    return seconds
+
+
+def date_of(seconds: float) -> str:
+    """A moment in UTC, for people. Times that count from their own start are given in days."""
+    if not _PLAINLY_DATED[0] <= seconds < 2.5e11:
+        return f"day {seconds / DAY:g}"
+    return str(np.datetime64(int(seconds), "s")).replace("T", " ").removesuffix(" 00:00:00")
+
+
+def span_in_seconds(text: str) -> float:
+    """`30d`, `12h`, `2w`, `30 days` or a number of days."""
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(|d|days?|h|hours?|w|weeks?)", text.strip().lower())
+    if not match or not float(match[1]):
+        raise ValueError(f"must be a span such as 30d, 12h or 2w, or none, not {text!r}.")
+    return float(match[1]) * {"h": 3600, "w": 7 * DAY}.get(match[2][:1], DAY)
+
+
+def span_in_words(seconds: float) -> str:
+    count, unit = (seconds / DAY, "day") if seconds >= DAY else (seconds / 3600, "hour")
+    return f"{count:.4g} {unit}{'' if count == 1 else 's'}"

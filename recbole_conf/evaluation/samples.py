@@ -1,0 +1,138 @@
+"""What calibrators learn from: labelled pairs of a fold, as plain arrays.
+
+Every choice here follows from the users' ids, so neither the rows' order nor the blocks' size can move it.
+"""
+
+import numpy as np
+import torch
+
+from recbole_conf.core.arrays import Columns, concatenate
+from recbole_conf.core.chance import scrambled, uniform
+from recbole_conf.distributions import Distribution, Gaussian, Masses, RatingScale
+from recbole_conf.evaluation.rating_metrics import as_pairs
+from recbole_conf.recommender.calibrated import CalibratedRecommender
+from recbole_conf.recommender.rating_predictor import RatingPredictor
+from recbole_conf.splitting.folds import Fold
+
+_SPARE_SHARE, _MOST_SPARE = 0.3, 10_000
+_MOST_USERS, _MOST_OF_A_KIND_IN_A_WINDOW = 12_000, 3000
+_SPARING, _USERS, _PLACES, _THINNING = range(4)  # salts
+
+
+def is_spare(fold: Fold) -> np.ndarray:
+    """For each user, whether calibrators leave them out, so that a promise can be tested on them."""
+    return uniform(fold.user_keys, _SPARING) < _SPARE_SHARE
+
+
+def spare_users(fold: Fold) -> np.ndarray:
+    """Those on whom a promise is tested."""
+    users = fold.asked_users if fold.asks_everyone else np.flatnonzero(fold.outcomes.pairs.counts)
+    return _some(users[is_spare(fold)[users]], _MOST_SPARE, fold.user_keys)
+
+
+def hit_sample(recommender: CalibratedRecommender, fold: Fold, spares: bool, seed: int = 0) -> Columns:
+    """Features with `hit` and `weight`. If `spares`, the spare users are left out.
+
+    Most users of a window do not come back, so users with and without a hit are sampled apart, and weighted.
+    """
+    users, keys = fold.asked_users, scrambled(fold.user_keys, seed)
+    users = users[~is_spare(fold)[users]] if spares else users
+    most, weights = _MOST_OF_A_KIND_IN_A_WINDOW if fold.asks_everyone else _MOST_USERS, np.zeros(len(keys))
+    has_hit = fold.relevant.counts[users] > 0
+    for kind in (users[has_hit], users[~has_hit]):
+        chosen = _some(kind, most, keys)
+        weights[chosen] = len(kind) / max(len(chosen), 1) if fold.asks_everyone else 1
+    users = np.flatnonzero(weights)
+    blocks = [users[block] for block in recommender.blocks(len(users))]
+    return concatenate([_pairs_of(recommender, fold, block, keys[block], weights[block]) for block in blocks])
+
+
+def _some(users: np.ndarray, most: int, keys: np.ndarray) -> np.ndarray:
+    return np.sort(users[np.argsort(scrambled(keys[users], _USERS))[:most]])
+
+
+def _band_widths(n_items: int) -> np.ndarray:
+    """Bands of ranks are one rank wide at the top, and widen with depth."""
+    edges = [0]
+    while edges[-1] < n_items:
+        edges.append(min(edges[-1] + max(1, edges[-1] // 6), n_items))
+    return np.diff(edges)
+
+
+def _pairs_of(
+    recommender: CalibratedRecommender,
+    fold: Fold,
+    users: np.ndarray,
+    keys: np.ndarray,
+    user_weights: np.ndarray,
+) -> Columns:
+    """All hits of these users, and at most one miss from each band of ranks."""
+    assessment = recommender.assess(fold.history.queries(users))
+    scores = assessment.hit_features.open_scores.cpu().numpy()
+    order, widths = np.argsort(scores)[:, ::-1], _band_widths(scores.shape[1])
+    bands, starts = np.arange(len(widths)), np.cumsum(widths) - widths
+
+    # Deep misses say little each, so only some bands give one.
+    chance = np.clip(30 / (starts + 1), 0.2, 1)
+    rows, band = np.nonzero(uniform(scrambled(keys, _THINNING)[:, None], bands) < chance)
+    places = starts[band] + (uniform(scrambled(keys, _PLACES)[rows], band) * widths[band]).astype(int)
+    items = order[rows, places]
+    # Where the test hides the outcomes, one below the threshold is neither a hit nor a miss.
+    no_misses = fold.outcomes.pairs if fold.event.hides_outcomes else fold.relevant
+    is_miss = np.isfinite(scores[rows, items]) & ~no_misses.contains(users[rows], items)
+    if fold.withheld is not None:
+        is_miss &= ~fold.hidden.contains(users[rows], items)
+    rows, items, band = rows[is_miss], items[is_miss], band[is_miss]
+
+    is_hit = np.zeros(scores.shape, bool)
+    is_hit[fold.relevant.places(users)] = True
+    hit_rows, hit_places = np.nonzero(np.take_along_axis(is_hit, order, axis=1))
+
+    # A hit weighs 1 / its band's width. That keeps each band's hit rate true, and gives the top the most say.
+    weights = np.r_[1 / chance[band], 1 / np.repeat(widths, widths)[hit_places]]
+    by_row = np.argsort(np.r_[rows, hit_rows], kind="stable")
+    labels = {"hit": by_row >= len(rows)}
+    rows, items = np.r_[rows, hit_rows][by_row], np.r_[items, order[hit_rows, hit_places]][by_row]
+    return (
+        assessment.features(rows, items, scores[rows, items])
+        | labels
+        | {"weight": weights[by_row] * user_weights[rows]}
+    )
+
+
+def promise_depth(topk: list[int]) -> int:
+    """The length of the lists that are kept, and so the longest for which a promise can be tested."""
+    return max(20, *topk)
+
+
+def list_sample(recommender: CalibratedRecommender, fold: Fold, depth: int) -> Columns:
+    """The features of the spare users' lists, with each place's `row`, `rank` and `hit`."""
+    users, found = spare_users(fold), []
+    for block in recommender.blocks(len(users)):
+        assessment = recommender.assess(fold.history.queries(users[block]))
+        assessment.listable = assessment.hit_features.open_scores.clone()
+        assessment.leave_out(fold.hidden.places(users[block]))
+        top = assessment.top(depth)
+        labels = {"hit": fold.relevant.contains(users[block][top["row"]], top["item"]), "rank": top["rank"]}
+        found.append(
+            assessment.features(top["row"], top["item"], top["score"])
+            | labels
+            | {"row": top["row"] + block.start}
+        )
+    return concatenate(found)
+
+
+def rating_sample(predictor: RatingPredictor, fold: Fold) -> Columns:
+    """Each rated outcome's `rating`, its `features`, and the model's `masses`, or its `mean` and `std`."""
+    rated = fold.outcomes.rated
+    pairs = as_pairs(fold.history, rated)
+    raw = predictor.distribution(*pairs)
+    own = {"masses": raw.masses} if isinstance(raw, Masses) else {"mean": raw.mean, "std": raw.std}
+    sample = {"rating": np.asarray(rated.ratings, float), "features": predictor.features.of(raw, *pairs)}
+    return sample | {name: values.numpy() for name, values in own.items()}
+
+
+def distribution_in(sample: Columns, scale: RatingScale) -> Distribution:
+    if "masses" in sample:
+        return Masses(torch.from_numpy(sample["masses"]), scale)
+    return Gaussian(torch.from_numpy(sample["mean"]), torch.from_numpy(sample["std"]), scale)

@@ -1,0 +1,198 @@
+"""A forecast by backtesting.
+
+The model is fitted at the start of each window, and its answers are labelled with what that window then held.
+Calibrators learn from those labels, and go with a last fit on the whole log. Only one model is held at a time.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recbole_conf.assembly import require_memory
+from recbole_conf.backend.dataset import Dataset
+from recbole_conf.backend.forecast_plan import ForecastPlan
+from recbole_conf.backend.loading import note_repeats
+from recbole_conf.configure import Setup
+from recbole_conf.core.clock import date_of, span_in_words
+from recbole_conf.core.events import Events
+from recbole_conf.evaluation import samples
+from recbole_conf.evaluation.calibrate import Calibration, as_evidence, can_spare, fit_to_hits, fit_to_ratings
+from recbole_conf.evaluation.evaluate import Outcome, evaluate
+from recbole_conf.model.training_ratings import TrainingRatings
+from recbole_conf.pipeline.outputs import Findings, Stopwatch, calibration_record
+from recbole_conf.pipeline.training import Training, require_ratings, stops_early
+from recbole_conf.recommender.calibrated import CalibratedRecommender
+from recbole_conf.serving.fitted import Fitted
+from recbole_conf.splitting.backtest import CALIBRATION_WINDOWS
+from recbole_conf.splitting.split import Split
+from recbole_conf.splitting.splitters import ByRatio, Order
+from recbole_conf.store.checkpoint import Checkpoint, once
+from recbole_conf.store.data_state import data_state, state_digest
+
+logger = logging.getLogger(__name__)
+
+Step = dict[str, Any]  # what is kept of a window once its model is gone
+_LAST_CALIBRATION, _TEST = CALIBRATION_WINDOWS - 1, CALIBRATION_WINDOWS  # among the windows
+
+
+class ForecastRun:
+    def __init__(self, setup: Setup, plan: ForecastPlan) -> None:
+        self.setup, self.plan = setup, plan
+        self.folds, whole = [window.fold for window in plan.windows], plan.whole.history
+        self.spares = can_spare(self.folds[:_TEST])
+        self.split, self.depth = Split.whole(whole), samples.promise_depth(setup.settings.evaluation.topk)
+        if not setup.settings.data.repeatable:
+            note_repeats(len(whole) - len(whole.pairs), len(whole))
+        logger.info(
+            "%s: %d users, %d items and %d events. Forecasting %s ahead; --horizon=none gives RecBole's split.",
+            setup.settings.dataset,
+            *(size - 1 for size in whole.shape),
+            len(whole),
+            span_in_words(plan.backtest.horizon),
+        )
+
+    def data_digest(self) -> str:
+        events = self.plan.log.events
+        return state_digest(
+            [data_state(self.plan.whole.dataset, self.split), events.users, events.items, events.times]
+        )
+
+    def check(self, setup: Setup) -> None:
+        """Refuse a model or a metric that this data cannot serve."""
+        require_ratings(setup, self.plan.whole.dataset)
+
+    def try_out(self, setup: Setup) -> float | None:
+        """The score in the last calibration window, under other settings of the model and its training."""
+        epochs = self._stop_early(setup, None)["best_epoch"] if stops_early(setup) else None
+        window = self.plan.windows[_LAST_CALIBRATION]
+        training = self._training(setup, window.dataset, window.fold.history)
+        training.fit_for(epochs)
+        return training.valid_score(window.fold)
+
+    def carry_out(self, path: Path, watch: Stopwatch) -> tuple[Fitted, Findings]:
+        setup, plan, record, epochs = self.setup, self.plan, None, None
+        self.check(setup)
+        require_memory(setup, plan.whole.history)
+        if stops_early(setup):
+            logger.info("Finding the number of epochs, on rows up to %s.", date_of(plan.backtest.cut_offs[0]))
+            with watch.timing("fit"):
+                record = once(path, "epochs", partial(self._stop_early, setup))
+            epochs = record["best_epoch"]
+
+        steps: list[Step] = []
+        for number in range(len(plan.windows)):
+            steps.append(once(path, f"window-{number + 1}", partial(self._window, steps, epochs, watch)))
+
+        self._announce(len(steps), plan.whole.history)
+        with watch.timing("fit"):
+            training = self._training(setup, plan.whole.dataset, plan.whole.history)
+            last_record = training.fit_for(epochs, Checkpoint(path))
+        with watch.timing("calibrate"):
+            recommender = training.recommender(plan.log.event_for(plan.whole.history, plan.backtest.horizon))
+            recommender = self._calibration(steps[1:], recommender).applied_to(recommender)
+            past_lists = [
+                as_evidence(step["lists"], recommender.calibrators["main"], self.depth)
+                for step in steps
+                if "lists" in step
+            ]
+        fitted = Fitted(
+            setup.spec,
+            setup.settings,
+            training.dataset,
+            self.split,
+            training.model,
+            recommender,
+            np.zeros(0, np.int64),
+            past_lists,
+        )
+        return fitted, Findings(
+            valid=steps[_LAST_CALIBRATION]["metrics"],
+            test=Outcome(**steps[_TEST]["outcome"]),
+            test_names=plan.windows[_TEST].dataset.vocabularies,
+            tables=plan.log.tables(plan.backtest),
+            training=record or last_record,
+            calibration=calibration_record(
+                recommender, sum(step["n_hits"] for step in steps[1:]), setup.settings
+            ),
+        )
+
+    def _training(self, setup: Setup, dataset: Dataset, history: Events) -> Training:
+        config = setup.config()
+        if (
+            setup.spec.abilities.predicts_ratings
+        ):  # one calibrator serves all fits, so they need the same levels
+            config = config.replace(fixed_scale=TrainingRatings(config, self.plan.whole.dataset).scale)
+        return Training(setup, dataset.configured(config), history)
+
+    def _stop_early(self, setup: Setup, checkpoint: Checkpoint | None) -> dict[str, Any]:
+        """Train on nine tenths of the rows before the earliest cut-off, and validate on the rest."""
+        dataset, settings = self.plan.windows[0].dataset, setup.settings
+        split = Split.of(dataset.events(), ByRatio([9, 1, 0]), Order(False, settings.run.seed), False)
+        keys, evaluation = dataset.vocabularies.users.keys, settings.evaluation
+        plan = split.plan(
+            evaluation.lowest_hit, keys, settings.run.seed, ("full", "full"), evaluation.valid_users
+        )
+        return self._training(setup, dataset.holding(split.train), split.train).fit_until_no_gain(
+            plan.stopping, checkpoint
+        )
+
+    def _window(
+        self, earlier: Sequence[Step], epochs: int | None, watch: Stopwatch, checkpoint: Checkpoint
+    ) -> Step:
+        number, settings = len(earlier), self.setup.settings
+        fold = self.folds[number]
+        self._announce(number, fold.history)
+        with watch.timing("fit"):
+            training = self._training(self.setup, self.plan.windows[number].dataset, fold.history)
+            training.fit_for(epochs, checkpoint)
+        with watch.timing("calibrate"):
+            recommender = training.recommender(fold.event)
+            step = self._samples(recommender, number)
+            if number == _LAST_CALIBRATION:
+                step["calibration"] = self._calibration([*earlier, step], recommender).state()
+        with watch.timing("evaluate"):
+            if number == _LAST_CALIBRATION:
+                recommender = Calibration.restore(step["calibration"]).applied_to(recommender)
+                step["metrics"] = evaluate(recommender, fold, settings).metrics
+            if number == _TEST:
+                recommender = Calibration.restore(earlier[-1]["calibration"]).applied_to(recommender)
+                step["outcome"] = asdict(evaluate(recommender, fold, settings))
+        return step
+
+    def _samples(self, recommender: CalibratedRecommender, number: int) -> Step:
+        fold = self.folds[number]
+        step: Step = {"n_hits": len(fold.relevant)}
+        if self.setup.settings.evaluation.calibration:
+            step["hits"] = samples.hit_sample(recommender, fold, self.spares)
+            if (
+                self.spares and number > 0 and len(samples.spare_users(fold))
+            ):  # the served calibrator's windows
+                step["lists"] = samples.list_sample(recommender, fold, self.depth)
+            if recommender.ratings:
+                step["ratings"] = samples.rating_sample(recommender.ratings, fold)
+        return step
+
+    def _calibration(self, steps: Sequence[Step], recommender: CalibratedRecommender) -> Calibration:
+        if not self.setup.settings.evaluation.calibration:
+            return Calibration()
+        of_lists = fit_to_hits([step["hits"] for step in steps], sum(step["n_hits"] for step in steps))
+        if not recommender.ratings:
+            return Calibration(of_lists)
+        return Calibration(of_lists, fit_to_ratings([step["ratings"] for step in steps], recommender.ratings))
+
+    def _announce(self, done: int, history: Events) -> None:
+        purpose = ("to calibrate",) * CALIBRATION_WINDOWS + ("to test", "to serve")
+        moment = date_of(history.as_of or 0)
+        logger.info(
+            "Fit %d of %d, %s: %d events up to %s.",
+            done + 1,
+            len(purpose),
+            purpose[done],
+            len(history),
+            moment,
+        )

@@ -1,0 +1,60 @@
+"""Opening a table that a user hands to a finished run."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from recbole_conf.core.errors import UserError
+from recbole_conf.io.table import Table
+from recbole_conf.settings.sections import Settings
+
+TableSource: TypeAlias = pd.DataFrame | str | PathLike[str]
+
+_USUAL_NAMES = {
+    "USER_ID_FIELD": "user_id",
+    "ITEM_ID_FIELD": "item_id",
+    "RATING_FIELD": "rating",
+    "TIME_FIELD": "timestamp",
+}
+
+
+def open_table(
+    source: TableSource, trained: Settings, wanted: Sequence[str] | None, reading: Mapping[str, object]
+) -> tuple[Table, dict[str, str]]:
+    """The table, and a mapping from its fields to the usual names.
+
+    Each column is looked for under its name in the training data, and then under the usual names.
+
+    Args:
+        wanted: The columns to read beside the ids, by their usual names; None for all.
+        reading: Settings that say how this file is written.
+    """
+    origin = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
+    settings: dict[str, Any] = trained.flat() | {
+        "layout": "auto",
+        "encoding": None,
+        "field_separator": "\t",
+        **reading,
+    }
+
+    def opened(changes: dict[str, str]) -> tuple[Table, dict[str, str]]:
+        fields = {usual: (settings | changes)[key] for key, usual in _USUAL_NAMES.items()}
+        columns = None if wanted is None else [fields.get(name, name) for name in wanted]
+        table = Table(origin, settings | changes, [fields["user_id"], fields["item_id"]], columns)
+        return table, {field: usual for usual, field in fields.items()}
+
+    renamed = [key for key, usual in _USUAL_NAMES.items() if settings[key] != usual]
+    attempts = [
+        {},
+        {key: _USUAL_NAMES[key] for key in renamed if key in ("RATING_FIELD", "TIME_FIELD")},
+        _USUAL_NAMES,
+    ]
+    for changes in attempts[:-1] if renamed else ():
+        try:
+            return opened(changes)
+        except UserError:
+            continue
+    return opened(_USUAL_NAMES)

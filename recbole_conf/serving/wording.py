@@ -1,0 +1,59 @@
+"""The sentences that say what a run's confidence is the probability of."""
+
+from recbole_conf.core.clock import DAY, date_of, span_in_words
+from recbole_conf.serving.fitted import Fitted
+
+
+def event_record(fitted: Fitted) -> dict[str, object]:
+    """What `result.json` says of the event."""
+    horizon, as_of = fitted.recommender.event.horizon, fitted.split.train.as_of
+    record: dict[str, object] = {
+        "kind": "forecast" if horizon else "held_out",
+        "sentence": about_lists(fitted),
+    }
+    if horizon and as_of is not None:
+        record |= {"horizon_days": horizon / DAY, "as_of": date_of(as_of)}
+    if fitted.recommender.ratings:
+        record["rating_sentence"] = about_ratings(fitted)
+    return record
+
+
+def about_lists(fitted: Fitted) -> str:
+    event, as_of = fitted.recommender.event, fitted.split.train.as_of
+    threshold = fitted.settings.evaluation.lowest_hit
+    rated = "" if threshold is None else f", with a rating of {threshold:g} or more"
+    if event.horizon and as_of is not None:
+        again = ", again or for the first time," if event.allows_repeats else ""
+        what = (
+            f"the user takes the item{again} within {span_in_words(event.horizon)} after {date_of(as_of)}{rated}, "
+            "whether or not they come back at all"
+        )
+    elif fitted.past_lists is not None:
+        what = f"the item is among the user's rows in a batch like the audited one{rated}"
+    else:
+        what = f"the item is among the user's held-out rows{rated}"
+    return f"An item's confidence is the chance that {what}."
+
+
+def about_new_items(fitted: Fitted) -> str:
+    """For lists that leave out every held-out row, where the event itself cannot come true."""
+    if fitted.past_lists is not None:
+        return about_lists(fitted)
+    if fitted.is_held_out_of_timed_data:
+        return f"{about_lists(fitted)} It is not the chance that they take the item next, which is usually far lower."
+    share = len(fitted.split.test) / sum(map(len, fitted.split.parts.values()))
+    return (
+        f"{about_lists(fitted)} Here that stands for their record growing by the held-out share ({share:.0%}), "
+        "with rows like those it has."
+    )
+
+
+def about_ratings(fitted: Fitted) -> str:
+    assert fitted.recommender.ratings is not None
+    given = (
+        "for ratings like those that were audited"
+        if fitted.has_audited_ratings
+        else "given that the user rates the item"
+    )
+    delta = fitted.recommender.ratings.delta
+    return f"A rating's confidence is the chance that it lies within {delta:g} of the mean, {given}."
