@@ -13,7 +13,7 @@ import psutil
 import pytest
 import yaml
 from scipy import stats
-from support import ROOT, pairs, parts
+from support import ROOT, made_up_log, pairs, parts
 
 from recbole_conf.cli import main
 from recbole_conf.experiment import statistics
@@ -195,6 +195,18 @@ def test_a_baseline_without_a_metric_has_a_stand_in(suite):
         ("ndcg@10", "MF", "Pop"),
         ("rmse", "MF", "Biases"),
     }
+
+
+@pytest.mark.parametrize("changes", [{}, {"horizon": "10d", "search": {"reg_weight": [1, 100]}}], ids=str)
+def test_a_suite_forecasts_from_a_dated_file(suite, changes, capsys):
+    made_up_log(repeats=True).to_csv("log.csv", index=False)
+    name = suite(datasets=["log.csv"], models=["Pop", "EASE"], repeats=2, **changes)
+    assert main(["benchmark", name, "--output_dir=out"]) == 0
+    assert f"within {10 if changes else 7} days" in capsys.readouterr().out
+    assert set(table("out", "runs").order) == {"forecast"}
+    means = table("out", "results").query("metric == 'ndcg@10'").groupby("model").value.mean()
+    (difference,) = table("out", "tests").query("metric == 'ndcg@10'").difference
+    assert difference == pytest.approx(means["EASE"] - means["Pop"])
 
 
 def test_folds_test_on_each_row_once(suite, data, rows):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import made_up_rows, read_table, write_atomic, write_graph
+from support import DAY, made_up_log, made_up_rows, read_table, write_atomic, write_graph
 
 import recbole_conf
 from recbole_conf.registry.models import MODELS as TABLE
@@ -127,3 +127,37 @@ def test_a_reloaded_run_repeats_its_scores_and_confidences(fitted):
         saved = read_table(done, "predictions" if done.fitted.recommender.ratings else "topk")
         found = again.predict(saved[["user_id", "item_id"]]).drop(columns="known")
         pd.testing.assert_frame_equal(found, saved[list(found)], check_dtype=False, rtol=0, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory):
+    """One log, and the same with another last window: other users, other items, and an item that is new."""
+    log = made_up_log(users=100, items=40, days=60)
+    is_last = log.timestamp > log.timestamp.max() - 7 * DAY
+    last = log[is_last].assign(
+        user_id=lambda rows: rows.user_id.to_numpy()[::-1], rating=lambda rows: rows.rating % 5 + 1
+    )
+    last.iloc[:3, :2] = [["u1", "new"], ["new", "i1"], ["u2", "i1"]]
+    paths = [tmp_path_factory.mktemp("logs") / "made.inter" for _ in range(2)]
+    for path, rows in zip(paths, (log, pd.concat([last, log[~is_last]])), strict=True):
+        write_graph(log, write_atomic(rows, path))
+    return paths
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_events_after_a_cut_off_change_nothing_that_is_computed_at_it(logs, name):
+    settings = settings_for(name) | {
+        "benchmark_filename": None,
+        "horizon": "7d",
+        "user_inter_num_interval": "[2,inf)",
+    }
+    first, changed = (recbole_conf.run(None, path, config_dict=settings) for path in logs)
+    before, after = (read_table(done, "topk") for done in (first, changed))
+    assert not before.hit.equals(after.hit) and before.confidence.between(0, 1).all()
+    pd.testing.assert_frame_equal(before.drop(columns="hit"), after.drop(columns="hit"), check_exact=True)
+    assert changed.result["valid"] == first.result["valid"]
+    if name not in RANDOM_BY_DESIGN:
+        asked = first.recommend(["u1", "u2"])
+        np.testing.assert_allclose(
+            recbole_conf.load(first.path).predict(asked).confidence, asked.confidence, atol=1e-5
+        )

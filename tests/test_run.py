@@ -2,8 +2,10 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from typing import ClassVar
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from recbole.model.abstract_recommender import GeneralRecommender
@@ -119,6 +121,19 @@ def test_a_users_class_takes_nothing_from_a_model_of_the_same_name(run):
     expected = run(ItemBias).metrics
     for name in ("NCL", "EASE", "MultiVAE", "CBPMF"):
         assert run(type(name, (ItemBias,), {"__module__": "recbole_extras"})).metrics == expected
+
+
+def test_a_users_class_keeps_its_own_values_and_methods_when_reopened(run):
+    class Odd(ItemBias):
+        default_settings: ClassVar = {"copy": 1, "_hidden": 2}
+
+        def __init__(self, config, dataset):
+            super().__init__(config, dataset)
+            self.read = [config[key] for key in ("copy", "_hidden", "width", "is_on")]
+            self.raw_confidence = lambda users, items, scores: torch.full_like(scores, 0.25)
+
+    again = recbole_conf.load(run(Odd, width=np.int64(8), is_on=np.False_).path, Odd)
+    assert again.model.read == [1, 2, 8, False] and (again.recommend().raw_confidence == 0.25).all()
 
 
 def test_a_nan_loss_stops_the_run(run):

@@ -45,6 +45,7 @@ def test_recboles_spellings_of_values():
         "--use_gpu=false",
         "--user_inter_num_interval=[5,inf)",
         "--clip_grad_norm=None",
+        "--threshold=",
     )
     assert values["eval_args"]["split"] == {"RS": [7, 1, 2]}
     assert (values["topk"], values["use_gpu"], values["clip_grad_norm"]) == ([5, 10], False, None)
@@ -91,6 +92,7 @@ def test_use_gpu_false_chooses_the_cpu(monkeypatch):
         ("--model=NeuMF --dropout_prob=1.5", "less than 1"),
         ("--model=NAIS --pretrain_path=x.pth", "unpickle"),
         ("--config_files=none.yaml", "none.yaml"),
+        ("--load_col.item=[a,~]", "load_col.item must"),
         ("--epochs", "needs a value"),
         ("--seed=1 --seed=2", "twice"),
     ],

@@ -93,7 +93,7 @@ class EventLog:
         history = self._renumbered(events, dataset.vocabularies)
         history = history.take((history.users > 0) & (history.items > 0))
         times = np.nan_to_num(np.asarray(history.times), nan=self.start)
-        return Snapshot(dataset, replace(history, times=times, as_of=moment))
+        return Snapshot(dataset.holding(dataset.events()), replace(history, times=times, as_of=moment))
 
     def _renumbered(self, events: Events, names: Vocabularies) -> Events:
         users = np.r_[0, names.users.numbers(self.names.users.ids[1:])]

@@ -43,22 +43,24 @@ class Ranks:
 
 @dataclass(frozen=True)
 class ItemFeatures:
-    """What a whole history says of each item."""
+    """What a whole history says of each item. For a forecast, `span` is the seconds that it covers."""
 
     n_items: int
     columns: Columns
+    span: float
 
     @classmethod
     def of(cls, history: Events, event: Event) -> ItemFeatures:
-        counts = history.pairs.item_counts
+        counts, span = history.pairs.item_counts, 0.0
         if event.horizon:  # a count grows with the log, so only a share compares between fits
             columns = {"log_popularity": np.log((counts + 1) / counts.sum())}
             columns |= time_features.item_recency(history, event.horizon)
+            span = time_features.span_of(history, event.horizon)
         else:
             columns = {"log_popularity": np.log1p(counts)}
-        return cls(
-            len(counts), columns | (time_features.item_repeats(history) if event.allows_repeats else {})
-        )
+        if event.allows_repeats:
+            columns |= time_features.item_repeats(history)
+        return cls(len(counts), columns, span)
 
 
 class HitFeatures:
@@ -76,9 +78,10 @@ class HitFeatures:
         self.open_scores = scores.values.clone()
         if not event.allows_repeats:
             hide(self.open_scores, queries.history.pairs())
-        self.of_users = {"log_activity": np.log1p(queries.history.counts)}
         if event.horizon:
-            self.of_users |= time_features.user_recency(queries, event.horizon)
+            self.of_users = time_features.user_recency(queries, event.horizon, items.span)
+        else:
+            self.of_users = {"log_activity": np.log1p(queries.history.counts)}
         self.ranks = Ranks(self.open_scores)
 
         top = self.ranks.ascending[:, -1:].nan_to_num(neginf=0.0)
@@ -103,7 +106,7 @@ class HitFeatures:
         features |= {name: column[items] for name, column in self.items.columns.items()}
         if self.event.allows_repeats:
             features |= time_features.pair_repeats(
-                self.queries, rows, items, self.items.n_items, self.event.horizon
+                self.queries, rows, items, self.items.n_items, self.event.horizon, self.items.span
             )
         if not self.event.horizon:  # a forecast's calibrator serves several fits, whose scores do not compare
             features |= {"score": values.astype(float), "log_softmax": gaps - self.log_total[rows]}

@@ -58,7 +58,7 @@ def fit_logistic(
 
 
 def _by_evidence(ridge: Tensor, flexible: slice, information: Tensor, pull: Tensor) -> Tensor:
-    """A multiple of the ridge under which the labels are likeliest, where the loss is b' information b / 2 - pull . b."""
+    """A multiple of the ridge that makes the labels likeliest, if the loss is b' information b / 2 - pull . b."""
     ridge = ridge.clone()
     for _ in range(30):
         covariance = torch.linalg.inv(information + torch.diag(2 * ridge))

@@ -1,4 +1,8 @@
-"""What is known of users, items and pairs from when their events happened. All is as of the queries' moment."""
+"""What is known of users, items and pairs from when their events happened.
+
+All is as of the queries' moment. A calibrator is fitted on earlier moments than it is used at, so a feature must not
+grow merely because the log does: counts are taken against the log's `span`, and other ages stop at three horizons.
+"""
 
 import numpy as np
 
@@ -15,11 +19,16 @@ _MEMORIES = {
 }  # the age, in horizons, at which an event's weight is 1 / e
 
 
-def _fading(ages: np.ndarray, horizon: float) -> Columns:
-    return {name: np.exp(-ages / (horizons * horizon)) for name, horizons in _MEMORIES.items()}
+_OLDEST = 3  # in horizons; the earliest cut-off has at least that much log before it
 
 
-def _log_age(ages: np.ndarray, horizon: float) -> np.ndarray:
+def _fading(ages: np.ndarray, horizon: float, span: float) -> Columns:
+    """Each event's weight under each memory, scaled up by the part of that memory which the log does not reach."""
+    memories = {name: horizons * horizon for name, horizons in _MEMORIES.items()}
+    return {name: np.exp(-ages / memory) / -np.expm1(-span / memory) for name, memory in memories.items()}
+
+
+def _since(ages: np.ndarray, horizon: float) -> np.ndarray:
     return np.log1p(30 * ages / horizon)  # in days, for a horizon of 30
 
 
@@ -29,19 +38,28 @@ def _extreme(reduce: np.ufunc, owners: np.ndarray, ages: np.ndarray, count: int,
     return found
 
 
-def user_recency(queries: Queries, horizon: float) -> Columns:
-    """For each query: how long ago the user came first and last, and their recent events and days."""
+def span_of(history: Events, horizon: float) -> float:
+    assert history.as_of is not None and history.times is not None
+    return max(history.as_of - history.times.min(), horizon)
+
+
+def user_recency(queries: Queries, horizon: float, span: float) -> Columns:
+    """For each query: how long ago the user came first and last, their rate, and their recent events and days."""
     rows, positions = queries.history.entries()
     ages, count = queries.ages(positions), len(queries)
     first = _extreme(np.maximum, rows, ages, count, 0.0)
     last = np.minimum(_extreme(np.minimum, rows, ages, count, np.inf), first)
-    features = {"since_last": _log_age(last, horizon), "since_first": _log_age(first, horizon)}
+    features = {
+        "log_activity": np.log(np.maximum(queries.history.counts, 1) * horizon / span),
+        "since_last": _since(last, horizon),
+        "since_first": _since(np.minimum(first, _OLDEST * horizon), horizon),
+    }
 
     visit = min(DAY, horizon / 4)  # events this near together count as one visit
     steps = (ages // visit).astype(np.int64)
     visits = PairSet(rows, steps, (count, int(steps.max(initial=0)) + 1))
     for name, owners, faded in (("events", rows, ages), ("visits", visits.users, visits.items * visit)):
-        for memory, weights in _fading(faded, horizon).items():
+        for memory, weights in _fading(faded, horizon, span).items():
             features[f"{memory}_{name}"] = np.log(np.bincount(owners, weights, count) + 0.1)
     return features
 
@@ -50,8 +68,9 @@ def item_recency(history: Events, horizon: float) -> Columns:
     """For each item: its share of recent events, and how long ago it was first taken."""
     assert history.as_of is not None and history.times is not None
     ages, count = history.as_of - history.times, history.shape[1]
-    features = {"item_age": _log_age(_extreme(np.maximum, history.items, ages, count, 0.0), horizon)}
-    for memory, weights in _fading(ages, horizon).items():
+    first = _extreme(np.maximum, history.items, ages, count, 0.0)
+    features = {"item_age": _since(np.minimum(first, _OLDEST * horizon), horizon)}
+    for memory, weights in _fading(ages, horizon, span_of(history, horizon)).items():
         shares = np.bincount(history.items, weights, count) / max(weights.sum(), 1e-300)
         features[f"{memory}_share"] = np.log(shares + 0.1 / count)
     return features
@@ -64,7 +83,7 @@ def item_repeats(history: Events) -> Columns:
 
 
 def pair_repeats(
-    queries: Queries, rows: np.ndarray, items: np.ndarray, n_items: int, horizon: float | None
+    queries: Queries, rows: np.ndarray, items: np.ndarray, n_items: int, horizon: float | None, span: float
 ) -> Columns:
     """For each pair: how often the user has taken the item and, for a forecast, how lately."""
     owners, positions = queries.history.entries()
@@ -74,8 +93,10 @@ def pair_repeats(
     features = {"times_had": np.log1p(np.bincount(slots, minlength=size))[asked]}
     if horizon:
         ages = queries.ages(positions)
-        for memory, weights in _fading(ages, horizon).items():
+        # `times_had` has to grow with the log, and only the user's own count says how far it has.
+        features["user_events"] = np.log1p(queries.history.counts[rows])
+        for memory, weights in _fading(ages, horizon, span).items():
             features[f"{memory}_times_had"] = np.log1p(np.bincount(slots, weights, size))[asked]
-        since = _log_age(_extreme(np.minimum, slots, ages, size, np.inf), horizon)
+        since = _since(_extreme(np.minimum, slots, ages, size, np.inf), horizon)
         features["freshness"] = 1 / (1 + since[asked])  # 0 for an item that the user never had
     return features
