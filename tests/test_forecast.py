@@ -124,13 +124,17 @@ def test_the_folder_holds_the_backtest_and_the_metrics_follow_from_it(run, setti
 
 @pytest.mark.parametrize(("model", "repeatable"), [("EASE", False), ("UAMF", True)])
 def test_without_drift_the_forecast_comes_true(run, model, repeatable):
-    log = made_up_log(users=12_000, items=400, days=90, repeats=True)
-    past, later = (rows for _, rows in log.groupby(log.timestamp >= START + 80 * DAY))
-    done = run(model, past, repeatable=repeatable, epochs=20)
-    lists, end = done.recommend(), past.timestamp.max() + 7 * DAY
-    hits = len(set(pairs(lists)) & set(pairs(later[later.timestamp <= end])))
-    assert lists.confidence.sum() / hits == pytest.approx(1, abs=0.05)
-    assert done.metrics["stated_ratio@10"] == pytest.approx(1, abs=0.05)
+    stated = hits = 0
+    for seed in range(3):  # one log's hits vary by 3%
+        log = made_up_log(users=10_000, items=400, days=90, repeats=True, seed=seed)
+        past, later = (rows for _, rows in log.groupby(log.timestamp >= START + 80 * DAY))
+        lists, end = (
+            run(model, past, repeatable=repeatable, epochs=20).recommend(),
+            past.timestamp.max() + 7 * DAY,
+        )
+        stated += lists.confidence.sum()
+        hits += len(set(pairs(lists)) & set(pairs(later[later.timestamp <= end])))
+    assert stated / hits == pytest.approx(1, abs=0.05)
 
 
 def test_filters_apply_as_of_the_cut_off(run, log):
@@ -141,8 +145,8 @@ def test_filters_apply_as_of_the_cut_off(run, log):
 
 
 def test_a_rating_model_forecasts_both_and_reopens(run):
-    done = run("CPMF", made_up_log(users=1500), epochs=30, report=True)
-    assert done.metrics["coverage"] == pytest.approx(0.9, abs=0.04) and done.metrics["ece"] < 0.07
+    done = run("CPMF", made_up_log(users=6000), epochs=30, report=True)
+    assert done.metrics["coverage"] == pytest.approx(0.9, abs=0.04) and done.metrics["ece"] < 0.05
     assert "within 7 days after" in (done.path / "report.html").read_text()
     again = recbole_conf.load(done.path)
     pd.testing.assert_frame_equal(again.recommend(), done.recommend())

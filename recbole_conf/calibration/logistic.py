@@ -1,45 +1,53 @@
-"""Penalised logistic regression under a ceiling, solved to convergence by Fisher scoring."""
+"""Penalised logistic regression under a ceiling. The loss is convex, and Newton's method finds its one minimum."""
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import softplus
 
 _MOST_STEPS, _ROWS_AT_ONCE = 50, 8192
+_MANY_ROWS, _THINNING = 100_000, 11
 _INTERCEPT_RIDGE, _PLAIN_RIDGE = 0.01, 1.0
-_FLEXIBLE_RIDGE = 0.5, 50.0  # its least and its most
+_FLEXIBLE_RIDGE = 0.5, 100.0  # its least and its most
 _CAUTION = 5  # the evidence takes rows as independent, which a user's are not. Chosen on validation rows
 
 
 def fit_logistic(
     design: Tensor, n_flexible: int, labels: np.ndarray, weights: np.ndarray, ceiling: np.ndarray
 ) -> Tensor:
-    """The coefficients b that minimise the weighted log loss of 1 / (1 / ceiling + exp(-design b)), plus ridge . b^2.
+    """The coefficients b of chance = 1 / (1 / ceiling + exp(-design b)), under the penalty ridge . b^2.
+
+    With a ceiling of 1 the loss is the log loss. Under a lower one, the residuals are weighted by 1 / (1 - chance),
+    so that the odds come out right on average. The log loss would all but ignore the rows near the ceiling, whose
+    odds are the highest, and leave those too low.
 
     The first column of `design` must be all ones. The ridge of the last `n_flexible` columns follows the evidence
     for them (MacKay 1992), so they stay near 0 unless the labels clearly need them.
     """
-    label, weight, log_ceiling = (
-        torch.from_numpy(np.asarray(a, float)) for a in (labels, weights, np.log(ceiling))
-    )
+    # Either way a row's loss is scale x softplus(z + offset) - label x z, where z is its row of design b.
+    headroom = np.where(ceiling < 1, 1 / ceiling - 1, 1)
+    parts = weights * np.where(ceiling < 1, ~labels / headroom, 1), weights * labels, np.log(headroom)
+    scale, hit_weight, offset = (torch.from_numpy(np.asarray(part, float)) for part in parts)
     flexible = slice(design.shape[1] - n_flexible, None)
     ridge = torch.full([design.shape[1]], _PLAIN_RIDGE, dtype=torch.float64)
     ridge[0], ridge[flexible] = _INTERCEPT_RIDGE, _FLEXIBLE_RIDGE[1]
 
-    def log_loss(coefficients: Tensor) -> tuple[Tensor, Tensor]:
-        logits = (design @ coefficients.float()).double() - log_ceiling
-        log_chance = (logsigmoid(logits) + log_ceiling).clamp(max=-1e-12)
-        return -weight @ torch.where(label > 0, log_chance, torch.log(-torch.expm1(log_chance))), logits
+    def loss_at(coefficients: Tensor) -> tuple[Tensor, Tensor]:
+        logits = (design @ coefficients.float()).double()
+        return scale @ softplus(logits + offset) - hit_weight @ logits, logits
 
     coefficients = torch.zeros_like(ridge)
-    coefficients[0] = ((weight @ label + 0.5) / (weight.sum() + 1)).log()
-    (loss, logits), gain = log_loss(coefficients), torch.inf
+    coefficients[0] = np.log((weights @ labels + 0.5) / (weights.sum() + 1))
+    if len(labels) > _MANY_ROWS:  # most steps are then taken on a part of the rows, where they cost less
+        rows = np.flatnonzero(labels | (np.arange(len(labels)) % _THINNING == 0))
+        thinned = weights[rows] * np.where(labels[rows], 1, _THINNING)
+        if len(rows) < len(labels) / 2:
+            coefficients = fit_logistic(design[rows], n_flexible, labels[rows], thinned, ceiling[rows])
+    (loss, logits), gain = loss_at(coefficients), torch.inf
     for _ in range(_MOST_STEPS):
-        headroom = torch.sigmoid(-logits)  # the share of the ceiling that the chance leaves
-        chance = (1 - headroom) * log_ceiling.exp()
-        slope = weight * headroom / (1 - chance).clamp(min=1e-12)
-        gradient, information = _sums(design, slope * (chance - label), slope * headroom * chance)
-        if n_flexible and gain < 0.01 * loss:  # near enough to the optimum for the loss to be quadratic
+        share = torch.sigmoid(logits + offset)
+        gradient, information = _sums(design, scale * share - hit_weight, scale * share * (1 - share))
+        if n_flexible and gain < 0.01 * abs(loss):  # near enough to the optimum for the loss to be quadratic
             ridge = _by_evidence(ridge, flexible, information, information @ coefficients - gradient)
 
         gradient += 2 * ridge * coefficients
@@ -48,7 +56,7 @@ def fit_logistic(
             return coefficients - step
         for size in 0.5 ** torch.arange(20):
             tried = coefficients - size * step
-            tried_loss, tried_logits = log_loss(tried)
+            tried_loss, tried_logits = loss_at(tried)
             if tried_loss + ridge @ tried.square() < loss + ridge @ coefficients.square():
                 break
         else:

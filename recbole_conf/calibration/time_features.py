@@ -12,13 +12,8 @@ from recbole_conf.core.events import Events
 from recbole_conf.core.pairs import PairSet
 from recbole_conf.core.queries import Queries
 
-_MEMORIES = {
-    "short": 0.25,
-    "medium": 1.0,
-    "long": 4.0,
-}  # the age, in horizons, at which an event's weight is 1 / e
-
-
+# The age, in horizons, at which an event's weight is 1 / e.
+_MEMORIES = {"short": 0.25, "medium": 1.0, "long": 4.0}
 _OLDEST = 3  # in horizons; the earliest cut-off has at least that much log before it
 
 
