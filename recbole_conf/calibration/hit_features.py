@@ -59,7 +59,7 @@ class ItemFeatures:
         else:
             columns = {"log_popularity": np.log1p(counts)}
         if event.allows_repeats:
-            columns |= time_features.item_repeats(history)
+            columns |= time_features.item_repeats(history, event.horizon)
         return cls(len(counts), columns, span)
 
 

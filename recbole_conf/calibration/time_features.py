@@ -71,10 +71,11 @@ def item_recency(history: Events, horizon: float) -> Columns:
     return features
 
 
-def item_repeats(history: Events) -> Columns:
-    """For each item: how often its users take it again."""
+def item_repeats(history: Events, horizon: float | None) -> Columns:
+    """For each item: how often its users take it again. For a forecast, that is in eight horizons."""
     events, users = np.bincount(history.items, minlength=history.shape[1]), history.pairs.item_counts
-    return {"repeat_rate": np.log((events + 1) / (users + 1))}
+    share_of_log = 8 * horizon / span_of(history, horizon) if horizon else 1
+    return {"repeat_rate": np.log1p(share_of_log * (events - users) / (users + 1))}
 
 
 def pair_repeats(
