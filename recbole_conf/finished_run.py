@@ -73,6 +73,7 @@ class Run(SavedRun):
         recalibrate: bool = False,
         k: int = 10,
         tolerance: float = 1.25,
+        ratings_only: bool = False,
     ) -> Audit:
         """Hold the run's confidence against events that it never saw.
 
@@ -82,9 +83,10 @@ class Run(SavedRun):
             output_dir: Where the page goes. Without it, nothing is written.
             recalibrate: Also write a new run there, whose calibrators are fitted to the events.
             tolerance: The audit passes unless stated over observed is clearly outside 1 / this to this.
+            ratings_only: The events are ratings of items that were shown, and not all that users did.
         """
         folder = None if output_dir is None else Path(output_dir).expanduser()
-        return audit_run(self, events, lists, folder, recalibrate, k, tolerance)
+        return audit_run(self, events, lists, folder, recalibrate, k, tolerance, ratings_only)
 
     def figures(self) -> dict[str, Figure]:
         """The report's figures by name. `figure.savefig("name.pdf")` writes one as PDF or SVG."""

@@ -83,8 +83,10 @@ def test_the_lists_that_were_sent(done, later):
         (lambda rows: rows[rows.timestamp < CUT + 5 * DAY], "do not cover"),
         (lambda rows: rows[rows.timestamp > CUT + 2 * DAY], "do not cover"),
         (lambda rows: rows.assign(timestamp=rows.timestamp - 50 * DAY), "do not cover"),
+        (lambda rows: rows[~rows.timestamp.between(CUT + 3 * DAY, CUT + 8 * DAY)], "there is none between"),
+        (lambda rows: rows.assign(item_id="x" + rows.item_id), "knows no item"),
         (lambda rows: rows.drop(columns="timestamp"), "column of times"),
-        (lambda rows: rows.assign(user_id="x" + rows.user_id), "whom the run knows"),
+        (lambda rows: rows.assign(user_id="x" + rows.user_id), "knows no user"),
         (lambda rows: rows[:0], "no events"),
     ],
 )
@@ -125,6 +127,15 @@ def test_ratings_of_randomly_shown_items_mend_the_bias_of_chosen_ones(run):
     )
     assert new.predict(second)["mean"].equals(done.predict(second)["mean"])
     assert new.recommend().equals(done.recommend())
+
+
+def test_ratings_only_leaves_a_forecasts_lists_alone(run, log, later):
+    forecast = run("Biases", log[log.timestamp < CUT])
+    assert list(forecast.audit(later).checks) == ["lists", "ratings"]
+    assert list(forecast.audit(later[::5], output_dir="new", recalibrate=True, ratings_only=True).checks) == [
+        "ratings"
+    ]
+    assert recbole_conf.load("new").recommend().equals(forecast.recommend())
 
 
 def test_the_interval_is_poissons_for_rare_independent_hits():

@@ -16,6 +16,10 @@ from recbole_conf.core.events import Events
 from recbole_conf.store import checkpoint
 
 
+def with_row_at(log, time):
+    return pd.concat([log, log[:1].assign(item_id="stray", timestamp=time)])
+
+
 @pytest.fixture(scope="module")
 def log():
     return made_up_log()
@@ -42,6 +46,14 @@ def test_a_split_of_ones_own_is_no_forecast(run, log, settings):
     assert run("Pop", log, **settings).result["event"]["kind"] == "held_out"
 
 
+def test_the_default_horizon_follows_weekly_dates_and_no_stray_early_time(run, log):
+    weekly = made_up_log(days=400).assign(timestamp=lambda rows: rows.timestamp // (7 * DAY) * 7 * DAY)
+    assert [run("Pop", rows).result["event"]["horizon_days"] for rows in (weekly, with_row_at(log, 0))] == [
+        14,
+        7,
+    ]
+
+
 def test_a_named_dataset_keeps_recboles_split_unless_a_horizon_is_asked_for(run, log, as_dataset):
     folder = as_dataset(log).parent
     named = folder.rename(folder.with_name("made"))
@@ -57,6 +69,8 @@ def test_a_named_dataset_keeps_recboles_split_unless_a_horizon_is_asked_for(run,
     [
         (lambda log: log, {"horizon": "30d"}, "must fit into it 8 times"),
         (lambda log: log, {"horizon": "1h"}, r"only \d+ relevant events"),
+        (lambda log: log.assign(timestamp=log.timestamp // DAY * DAY), {"horizon": "36h"}, "steps of 1 day"),
+        (lambda log: with_row_at(log, START + 110 * DAY), {"horizon": "7d"}, "only 1 rows follow"),
         (lambda log: log, {"horizon": "soon"}, "such as 30d"),
         (lambda log: log, {"horizon": "7d", "eval_args.order": "TO"}, "cannot have eval_args.order"),
         (lambda log: log, {"horizon": "7d", "eval_args.mode": "uni5"}, "ranks all items"),

@@ -110,6 +110,7 @@ def audit_run(
     recalibrate: bool = False,
     k: int = 10,
     tolerance: float = 1.25,
+    ratings_only: bool = False,
     reading: Mapping[str, object] | None = None,
 ) -> Audit:
     """`Run.audit` says what the arguments mean. `reading` holds settings for how the events are written."""
@@ -119,15 +120,19 @@ def audit_run(
         raise UserError(
             "This run has no calibrated confidence to audit. Train with calibration and validation rows."
         )
-    rows = read_later_rows(fitted, events, reading or {})
-    fold, is_forecast, found = fold_of(fitted, rows), fitted.recommender.event.horizon is not None, {}
-    if not (fitted.dataset.vocabularies.users.numbers(rows.user_id) > 0).any():
-        raise UserError(
-            "None of these events is of a user whom the run knows. Are the ids written as in its data?"
+    if "recalibrated_from" in run.result["calibration"]:
+        logger.warning(
+            "This run was recalibrated. If on these same events, then agreeing with them is no test of it."
         )
+    rows = read_later_rows(fitted, events, reading or {}, reads_times=not ratings_only)
+    fold, is_forecast, found = fold_of(fitted, rows), fitted.recommender.event.horizon is not None, {}
 
     predictor = fitted.recommender.ratings
     of_ratings = predictor is not None and predictor.calibrator is not None and len(fold.outcomes.rated) > 0
+    if ratings_only and (lists is not None or not of_ratings):
+        raise UserError(
+            "ratings_only needs a rating model, new ratings of its users and items, and no lists."
+        )
     # Ratings with no times, or of a run that forecasts nothing, may be of items that were shown at random.
     of_own_lists = not of_ratings or (is_forecast and "timestamp" in rows)
     if of_own_lists or lists is not None:

@@ -54,6 +54,8 @@ def sent_lists(fitted: Fitted, source: TableSource, reading: Mapping[str, object
     if has_confidence:
         table, usual = open_table(source, fitted.settings, ["confidence"], reading)
     lists = table.read().rename(columns=usual).drop_duplicates(["user_id", "item_id"])
+    if len(lists) and not fitted.dataset.vocabularies.users.numbers(lists.user_id).any():
+        raise UserError(f"The run knows no user of {table.name}, such as '{lists.user_id.iloc[0]}'.")
     if not has_confidence:
         names = fitted.dataset.vocabularies
         found = list_confidences(

@@ -6,25 +6,29 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from recbole_conf.core.clock import DAY, date_of, in_seconds, span_in_words
+from recbole_conf.core.clock import date_of, in_seconds, span_in_words
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.io import values
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.serving.user_tables import TableSource, open_table
-from recbole_conf.splitting.backtest import Later
+from recbole_conf.splitting.backtest import Later, step_of
 from recbole_conf.splitting.folds import Fold
 from recbole_conf.splitting.later_events import AmongLaterEvents
 
 logger = logging.getLogger(__name__)
 
 _LEAST_SLACK, _MOST_SLACK = 0.02, 0.1  # of the horizon, by which the events may start late or end early
+_LONGEST_PAUSE = 1 / 3  # of the horizon
 
 
-def read_later_rows(fitted: Fitted, source: TableSource, reading: Mapping[str, object]) -> pd.DataFrame:
+def read_later_rows(
+    fitted: Fitted, source: TableSource, reading: Mapping[str, object], reads_times: bool
+) -> pd.DataFrame:
     """The rows that come after the run's data and pass its `val_interval`, under the usual column names."""
     data = fitted.settings.data
     filtered = [field for field in data.val_interval or () if field in fitted.dataset.inter_feat]
+    filtered = [field for field in filtered if field != data.TIME_FIELD]  # which only ended the run's data
     table, usual = open_table(
         source,
         fitted.settings,
@@ -34,12 +38,13 @@ def read_later_rows(fitted: Fitted, source: TableSource, reading: Mapping[str, o
     rows = table.read().rename(columns=usual)
     if rows.empty:
         raise UserError(f"{table.name} has no events.")
-    if "timestamp" in rows and rows.timestamp.isna().all():
+    if "timestamp" in rows and (not reads_times or rows.timestamp.isna().all()):
         rows = rows.drop(columns="timestamp")
     if "rating" not in rows and fitted.settings.evaluation.lowest_hit is not None:
         raise UserError(f"This run counts a hit by its rating, but {table.name} has no ratings.")
     if "timestamp" in rows and fitted.split.train.times is not None:
         rows = _after_the_run(fitted, rows, table.name)
+    _require_known_ids(fitted, rows, table.name)
     trained_names = dict(
         zip(fitted.dataset.event_fields, ("user_id", "item_id", "rating", "timestamp"), strict=True)
     )
@@ -51,6 +56,16 @@ def read_later_rows(fitted: Fitted, source: TableSource, reading: Mapping[str, o
             fitted.dataset.passes(field, values.numbers(rows[name], table.place) if is_number else rows[name])
         ]
     return rows
+
+
+def _require_known_ids(fitted: Fitted, rows: pd.DataFrame, name: str) -> None:
+    names = fitted.dataset.vocabularies
+    for kind, vocabulary in (("user", names.users), ("item", names.items)):
+        if not vocabulary.numbers(ids := rows[f"{kind}_id"]).any():
+            raise UserError(
+                f"The run knows no {kind} of {name}, such as '{ids.iloc[0]}'. "
+                f"Its own are written like '{vocabulary.ids[1]}'."
+            )
 
 
 def fold_of(fitted: Fitted, rows: pd.DataFrame) -> Fold:
@@ -82,7 +97,7 @@ def _after_the_run(fitted: Fitted, rows: pd.DataFrame, name: str) -> pd.DataFram
     if horizon and end is not None:
         if times is None:
             raise UserError(f"The times of {name} are not dates, as those of the run's data are.")
-        _require_cover(times, end, horizon, name)
+        _require_cover(times, end, horizon, step_of(np.asarray(fitted.split.train.times)), name)
         is_later = (times > end) & (times <= end + horizon)
     else:
         own = np.concatenate([np.asarray(part.times, float) for part in fitted.split.parts.values()])
@@ -99,16 +114,21 @@ def _after_the_run(fitted: Fitted, rows: pd.DataFrame, name: str) -> pd.DataFram
     return rows[is_later]
 
 
-def _require_cover(times: np.ndarray, start: float, horizon: float, name: str) -> None:
-    """Missing days would pass for misses. A pause at either end is allowed, if there is one as long in between."""
+def _require_cover(times: np.ndarray, start: float, horizon: float, step: float, name: str) -> None:
+    """Missing days would pass for misses. `step` is what the times move by, such as a day."""
     end = start + horizon
     inside = np.unique(times[(times > start) & (times <= end)])
     slack = np.clip(np.diff(inside).max(initial=0), _LEAST_SLACK * horizon, _MOST_SLACK * horizon)
-    whole_day = DAY * (not (times % DAY).any())  # dates alone: the first later one is a day on
-    if not len(inside) or times.max() < end - slack or times.min() > start + max(slack, whole_day):
-        raise UserError(
-            f"The forecast is for the {span_in_words(horizon)} from {date_of(start)} to {date_of(end)}. "
-            f"The events of {name} do not cover that horizon: they run from {date_of(times.min())} to "
-            f"{date_of(times.max())}, and {'some' if len(inside) else 'none'} lie in it. "
-            "Give all of its events; earlier and later ones may be there too."
-        )
+    moments = np.r_[start, inside, end]
+    longest = np.diff(moments).argmax()
+    if times.min() > start + max(slack, step) or times.max() < end - slack:
+        lack = f"they run from {date_of(times.min())} to {date_of(times.max())}"
+    elif not len(inside) or moments[longest + 1] - moments[longest] > max(_LONGEST_PAUSE * horizon, step):
+        lack = f"there is none between {date_of(moments[longest])} and {date_of(moments[longest + 1])}"
+    else:
+        return
+    raise UserError(
+        f"The forecast is for the {span_in_words(horizon)} from {date_of(start)} to {date_of(end)}. "
+        f"The events of {name} do not cover that horizon: {lack}. "
+        "Give all of its events; earlier and later ones may be there too."
+    )

@@ -12,7 +12,7 @@ from recbole_conf.core.events import Events
 from recbole_conf.core.logs import errors_only
 from recbole_conf.core.vocabulary import Vocabularies, Vocabulary
 from recbole_conf.settings.sections import Settings
-from recbole_conf.splitting.backtest import Backtest, Later
+from recbole_conf.splitting.backtest import Backtest, Later, start_of
 from recbole_conf.splitting.folds import Fold
 from recbole_conf.splitting.later_events import AmongLaterEvents
 
@@ -53,7 +53,7 @@ class EventLog:
         shape = len(user_ids) + 1, len(item_ids) + 1
         self.events = Events(users + 1, items + 1, ratings, seconds, shape).take(self.order)
         self.seconds = seconds[self.order]
-        self.start, self.end = float(np.nanmin(seconds)), float(np.nanmax(seconds))
+        self.start, self.end = start_of(seconds), float(np.nanmax(seconds))
 
     def at_end(self) -> Snapshot:
         """Only here do the events with no time count, as if they were the oldest."""
@@ -92,7 +92,7 @@ class EventLog:
         dataset = self.source.prepared(keep=None, rows=self.order[rows[distinct]])
         history = self._renumbered(events, dataset.vocabularies)
         history = history.take((history.users > 0) & (history.items > 0))
-        times = np.nan_to_num(np.asarray(history.times), nan=self.start)
+        times = np.fmax(np.asarray(history.times), self.start)  # also for a missing time
         return Snapshot(dataset.holding(dataset.events()), replace(history, times=times, as_of=moment))
 
     def _renumbered(self, events: Events, names: Vocabularies) -> Events:

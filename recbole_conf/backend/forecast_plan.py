@@ -64,12 +64,13 @@ def _plan(source: Dataset, settings: Settings) -> ForecastPlan:
     mode = settings.evaluation.eval_args.mode
     if (mode.valid, mode.test) != ("full", "full"):
         raise _NoForecast("eval_args.mode samples candidates, and a forecast ranks all items")
-    span = float(np.nanmax(seconds) - np.nanmin(seconds))
-    is_default = settings.data.horizon == "auto"
-    horizon = (
-        (backtest.longest_horizon(span) or DAY) if is_default else span_in_seconds(str(settings.data.horizon))
-    )
-    if reason := backtest.why_too_short(span, horizon):
+    span, step = float(np.nanmax(seconds)) - backtest.start_of(seconds), backtest.step_of(seconds)
+    if settings.data.horizon == "auto":
+        horizon = backtest.longest_horizon(span, step) or DAY
+    else:
+        horizon = span_in_seconds(str(settings.data.horizon))
+    reason = backtest.why_too_short(span, horizon) or backtest.why_uneven(step, horizon)
+    if reason := reason or backtest.why_end_is_stray(seconds, step, horizon):
         raise _NoForecast(reason)
 
     log = EventLog(source, seconds, settings)

@@ -17,6 +17,9 @@ from recbole_conf.cli.options import READING, given, option, reading_options, re
 @option("--lists", "FILE", "the lists that were sent; by default the run's own, for all its users")
 @option("--output_dir", "DIR", "where the page goes; by default a new folder in saved")
 @click.option("--recalibrate", is_flag=True, help="write a new run to output_dir, fitted to the events")
+@click.option(
+    "--ratings_only", is_flag=True, help="the events are ratings of shown items, and say nothing of lists"
+)
 @option("--k", "N", "the length of the run's own lists (default: 10)")
 @option("--tolerance", "R", "stated over observed may lie from 1/R to R (default: 1.25)")
 @option("--time_format", "FORMAT", "how the events' dates are written, if that is ambiguous")

@@ -10,9 +10,7 @@ from recbole_conf.serving.fitted import Fitted
 from recbole_conf.settings.checking import checked
 from recbole_conf.settings.types import Count, Level
 
-FORECAST_REMEDY = (
-    "Train with --horizon for the chance of what users do next, or add --held_out for this run's figure."
-)
+FORECAST_REMEDY = "Train with --horizon for that, or add --held_out for this run's own figure."
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ def require_confidence(fitted: Fitted, held_out: bool) -> None:
         )
     if fitted.is_held_out_of_timed_data and not held_out:
         raise UserError(
-            "This run's confidence is about held-out rows of the past, so it cannot filter new lists. "
+            "This run's confidence is not the chance of what users do next, so it cannot filter new lists. "
             + FORECAST_REMEDY
         )
 

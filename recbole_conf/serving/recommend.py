@@ -33,7 +33,7 @@ def recommendations(
     threshold = _threshold(fitted, k, min_confidence, min_precision, risk, held_out)
     if is_withheld := fitted.is_held_out_of_timed_data and not held_out:
         logger.warning(
-            "confidence is empty: this run measured it for held-out rows of the past. %s", FORECAST_REMEDY
+            "confidence is empty: this run's is not the chance of what users do next. %s", FORECAST_REMEDY
         )
     else:
         logger.info("%s", wording.about_new_items(fitted))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
-from recbole_conf.core.clock import DAY, span_in_words
+from recbole_conf.core.clock import DAY, date_of, span_in_words
 from recbole_conf.core.events import Events
 from recbole_conf.core.pairs import PairSet
 from recbole_conf.splitting.folds import Fold
@@ -15,6 +16,7 @@ from recbole_conf.splitting.later_events import AmongLaterEvents
 DEFAULT_HORIZONS = (30 * DAY, 14 * DAY, 7 * DAY, DAY)
 HORIZONS_IN_A_LOG, FEWEST_EVENTS = 8, 100
 CALIBRATION_WINDOWS = 3
+_STRAY_SHARE = 0.01  # the most rows that can be slips of the time
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,45 @@ class Backtest:
         return {"train": ~in_windows, "valid": in_windows & ~in_last, "test": in_last}
 
 
-def longest_horizon(span: float) -> float | None:
-    """The longest default one that fits often enough into a log of this many seconds."""
-    return next((horizon for horizon in DEFAULT_HORIZONS if HORIZONS_IN_A_LOG * horizon <= span), None)
+def start_of(seconds: np.ndarray) -> float:
+    """The log's first time, but for a few that lie further before the rest than those span, such as a time of 0."""
+    times = np.sort(seconds[~np.isnan(seconds)])
+    early = times[: int(_STRAY_SHARE * len(times)) + 1]
+    jumps = np.flatnonzero(np.diff(early) > times[-1] - early[1:])
+    return float(early[jumps[-1] + 1] if len(jumps) else times[0])
+
+
+def step_of(seconds: np.ndarray) -> float:
+    """The seconds in whose multiples the times move: a day for dates alone."""
+    return float(np.gcd.reduce(np.diff(np.unique(seconds[~np.isnan(seconds)]).astype(np.int64)), initial=0))
+
+
+def longest_horizon(span: float, step: float) -> float | None:
+    """The longest default one that suits a log of this many seconds, whose times move by `step`."""
+    suits = (not (why_too_short(span, horizon) or why_uneven(step, horizon)) for horizon in DEFAULT_HORIZONS)
+    return next(compress(DEFAULT_HORIZONS, suits), None)
+
+
+def why_uneven(step: float, horizon: float) -> str | None:
+    """Windows would then hold differing numbers of steps."""
+    if step < horizon / 100 or horizon % step == 0:
+        return None
+    return f"the times move in steps of {span_in_words(step)}, and {span_in_words(horizon)} is no multiple of that"
+
+
+def why_end_is_stray(seconds: np.ndarray, step: float, horizon: float) -> str | None:
+    """A mistyped late time would make a long silence of the last windows, and so every confidence far too low."""
+    times = np.sort(seconds[~np.isnan(seconds)])
+    late = times[-int(_STRAY_SHARE * len(times)) - 2 :]
+    usual = max(
+        np.diff(times[len(times) // 2 : 1 - len(late)]).max(initial=0), step
+    )  # the longest pause of late
+    if not len(pauses := np.flatnonzero(np.diff(late) > max(horizon / 4, 3 * usual))):
+        return None
+    return (
+        f"nothing happens from {date_of(late[pauses[0]])} to {date_of(late[pauses[0] + 1])}, and only "
+        f"{len(late) - pauses[0] - 1} rows follow; mend or remove those if their times are wrong"
+    )
 
 
 def why_too_short(span: float, horizon: float) -> str | None:
