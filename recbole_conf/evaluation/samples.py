@@ -16,6 +16,7 @@ from recbole_conf.splitting.folds import Fold
 
 _SPARE_SHARE, _MOST_SPARE = 0.3, 10_000
 _MOST_USERS, _MOST_OF_A_KIND_IN_A_WINDOW = 12_000, 3000
+_DEEP_SHARE, _FEW_USERS = 0.2, 800
 _SPARING, _USERS, _PLACES, _THINNING = range(4)  # salts
 
 
@@ -43,8 +44,12 @@ def hit_sample(recommender: CalibratedRecommender, fold: Fold, spares: bool, see
         chosen = _some(kind, most, keys)
         weights[chosen] = len(kind) / max(len(chosen), 1) if fold.asks_everyone else 1
     users = np.flatnonzero(weights)
+    # Deep misses say little each, so only a share is taken; but all where few users would make that noisy.
+    deep_share = _DEEP_SHARE if fold.asks_everyone else np.clip(_FEW_USERS / len(users), _DEEP_SHARE, 1)
     blocks = [users[block] for block in recommender.blocks(len(users))]
-    return concatenate([_pairs_of(recommender, fold, block, keys[block], weights[block]) for block in blocks])
+    return concatenate(
+        [_pairs_of(recommender, fold, block, keys[block], weights[block], deep_share) for block in blocks]
+    )
 
 
 def _some(users: np.ndarray, most: int, keys: np.ndarray) -> np.ndarray:
@@ -65,6 +70,7 @@ def _pairs_of(
     users: np.ndarray,
     keys: np.ndarray,
     user_weights: np.ndarray,
+    deep_share: float,
 ) -> Columns:
     """All hits of these users, and at most one miss from each band of ranks."""
     assessment = recommender.assess(fold.history.queries(users))
@@ -72,8 +78,7 @@ def _pairs_of(
     order, widths = np.argsort(scores)[:, ::-1], _band_widths(scores.shape[1])
     bands, starts = np.arange(len(widths)), np.cumsum(widths) - widths
 
-    # Deep misses say little each, so only some bands give one.
-    chance = np.clip(30 / (starts + 1), 0.2, 1)
+    chance = np.clip(30 / (starts + 1), deep_share, 1)
     rows, band = np.nonzero(uniform(scrambled(keys, _THINNING)[:, None], bands) < chance)
     places = starts[band] + (uniform(scrambled(keys, _PLACES)[rows], band) * widths[band]).astype(int)
     items = order[rows, places]
