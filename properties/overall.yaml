@@ -28,6 +28,7 @@ unload_col: ~
 unused_col: ~
 encoding: ~
 layout: auto
+columns: ~              # user, item, rating, time
 time_format: ~
 time_unit: ~            # told from the numbers, where they are plainly dates
 horizon: auto
@@ -84,7 +85,7 @@ valid_metric_bigger: ~  # follows from the metric
 valid_users: ~
 threshold: ~
 calibration: True
-confidence_delta: ~     # a quarter of the rating range
+confidence_delta: ~     # a quarter of the rating range; with two levels, half
 interval_level: 0.9
 eval_batch_size: 2000000
 metric_decimal_place: 4

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import recbole.config
 
-from recbole_conf.backend.loading import read_source, split_source
+from recbole_conf.backend.loading import judge_ratings, read_source, split_source
 from recbole_conf.configure import resolve
 
 ROOT = Path(__file__).parents[1]
@@ -89,7 +89,8 @@ def configure(dataset, model="UAMF", **settings):
 def loaded(dataset, **settings):
     """The dataset of the training rows, and the split."""
     setup = setup_of(dataset, **settings)
-    return split_source(read_source(setup.settings, setup.config(), setup.frame), setup.settings)
+    source = read_source(setup.settings, setup.config(), setup.frame)
+    return split_source(source, judge_ratings(source, setup.settings, setup.spec.abilities.predicts_ratings))
 
 
 def dataset_of(dataset, **settings):

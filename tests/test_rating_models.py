@@ -42,8 +42,7 @@ SCALES = {
 @pytest.mark.parametrize("model", MODELS)
 def test_each_model_beats_the_biases_and_is_calibrated_on_any_scale(run, as_dataset, noisy, model, scale):
     rows = noisy[0].assign(rating=SCALES[scale](noisy[0].rating))
-    advised = {"factor_prior": 1} if (model, scale) == ("OrdRec", "binary") else {}  # by docs/models.md
-    done = run(model, as_dataset(rows), **QUICK, **advised)
+    done = run(model, as_dataset(rows), **QUICK)
     table, train = read_table(done, "predictions"), read_table(done, "split/train")
     item_means = table.item_id.map(train.groupby("item_id").rating.mean())
     assert done.metrics["rmse"] < 0.85 * metrics.root_mean_squared_error(table.rating, item_means)

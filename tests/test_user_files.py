@@ -8,7 +8,7 @@ import pytest
 from support import parts, split_of
 
 from recbole_conf import UserError
-from recbole_conf.io import text_file
+from recbole_conf.io import input_file, text_file
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def test_every_form_gives_the_rows_of_the_clean_file(halves, as_dataset, tmp_pat
         ("user,item,rating\na,b,4\na,c,4,5,6\n", "line 3: there are more values", None),
         ("2,1.5,99,-3,99\n1,99,99,99,4\n", "--layout=jester", {"layout": "jester"}),
         ("user,item\n", "no rows", None),
-        ('user,item\nbo,"Heroes\ncy,Up\ndi,12" Single\n', "line 2: an id runs over several lines", None),
+        ('user,item\nbo,"Heroes\ncy,Up\ndi,12" Single\n', "line 2: a quote is not closed", None),
         ("user,item,date\na,b,23-12-25\na,c,24-01-13\n", "the year first", {"time_format": "%y-%m-%d"}),
         ("user,item,date\na,b,5-Jan\n", "is not a time", None),
         (",0,1,2\n0,ann,up,4\n", "looks like a header", None),
@@ -112,7 +112,7 @@ def test_a_file_past_the_limit_or_cut_short_is_refused(tmp_path, rows, monkeypat
     with pytest.raises(UserError, match="Cannot read"):
         split_of(path)
     path.write_bytes(packed)
-    monkeypatch.setattr(text_file, "MOST_BYTES", len(packed) + 1)
+    monkeypatch.setattr(input_file, "MOST_BYTES", len(packed) + 1)
     with pytest.raises(UserError, match="more than the limit"):
         split_of(path)
 

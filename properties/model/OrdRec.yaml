@@ -3,7 +3,7 @@ embedding_size: 64
 init_std: 0.01
 reg_weight: 0.015
 use_history: True
-factor_prior: 4.0
+factor_prior: ~         # one less than the number of levels, and at most 4
 bias_prior: 1.0
 threshold_prior: 3.0
 learning_rate: 0.025

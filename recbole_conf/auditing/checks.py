@@ -16,7 +16,7 @@ from recbole_conf.metrics.formulas import conf_auc, ece
 from recbole_conf.serving import wording
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.serving.predict import list_confidences
-from recbole_conf.serving.user_tables import TableSource, open_table
+from recbole_conf.serving.user_tables import TableSource, open_table, readable
 from recbole_conf.splitting.folds import Fold
 
 logger = logging.getLogger(__name__)
@@ -49,11 +49,12 @@ def own_lists(fitted: Fitted, k: int) -> pd.DataFrame:
 
 def sent_lists(fitted: Fitted, source: TableSource, reading: Mapping[str, object]) -> pd.DataFrame:
     """With the confidences that were sent or, if the table has none, with the run's."""
-    table, usual = open_table(source, fitted.settings, [], reading)
+    table, usual = open_table(origin := readable(source), fitted.settings, [], reading)
     has_confidence = bool(columns.matches(table.names, "confidence", None))
     if has_confidence:
-        table, usual = open_table(source, fitted.settings, ["confidence"], reading)
-    lists = table.read().rename(columns=usual).drop_duplicates(["user_id", "item_id"])
+        table, usual = open_table(origin, fitted.settings, ["confidence"], reading)
+    lists = fitted.dataset.vocabularies.respelt(table.read().rename(columns=usual))
+    lists = lists.drop_duplicates(["user_id", "item_id"])
     if len(lists) and not fitted.dataset.vocabularies.users.numbers(lists.user_id).any():
         raise UserError(f"The run knows no user of {table.name}, such as '{lists.user_id.iloc[0]}'.")
     if not has_confidence:

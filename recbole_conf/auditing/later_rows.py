@@ -27,7 +27,7 @@ def read_later_rows(
 ) -> pd.DataFrame:
     """The rows that come after the run's data and pass its `val_interval`, under the usual column names."""
     data = fitted.settings.data
-    filtered = [field for field in data.val_interval or () if field in fitted.dataset.inter_feat]
+    filtered = [field for field in data.val_interval or () if fitted.dataset.is_of_events(field)]
     filtered = [field for field in filtered if field != data.TIME_FIELD]  # which only ended the run's data
     table, usual = open_table(
         source,
@@ -35,7 +35,7 @@ def read_later_rows(
         ["rating", "timestamp", *(f for f in filtered if f not in fitted.dataset.event_fields)],
         reading,
     )
-    rows = table.read().rename(columns=usual)
+    rows = fitted.dataset.vocabularies.respelt(table.read().rename(columns=usual))
     if rows.empty:
         raise UserError(f"{table.name} has no events.")
     if "timestamp" in rows and (not reads_times or rows.timestamp.isna().all()):

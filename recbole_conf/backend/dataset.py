@@ -21,7 +21,7 @@ from recbole_conf.backend.locate import Location
 from recbole_conf.core.errors import UserError, suggest
 from recbole_conf.core.events import Events
 from recbole_conf.core.vocabulary import Vocabularies, Vocabulary
-from recbole_conf.io.table import Table
+from recbole_conf.io.table import Table, whole_file
 from recbole_conf.settings.checking import checked
 from recbole_conf.settings.types import Interval, Several, Text
 
@@ -48,13 +48,16 @@ class Dataset(StockDataset):
 
     inter_feat: Any  # a frame until it is prepared, then an Interaction
     file_size_list: list[int]
-    has_rows = False
+    has_rows = has_dislikes = False
     keep: str | None = None
     n_repeats = 0
+    filtered_out: pd.DataFrame | None = None
 
     def __init__(self, config: Any, location: Location) -> None:
         self.location = location
         self.rating_field = config["RATING_FIELD"]
+        self.sources: list[Path] = []
+        self.written_ratings: dict[str, pd.Series] = {}  # by line number, for each file
         with _checks_of_recbole():
             super().__init__(config)
 
@@ -74,8 +77,25 @@ class Dataset(StockDataset):
                 dataset._remove_benchmark_repeats()
             StockDataset._data_processing(dataset)
         dataset._change_feat_format()
-        dataset._drop_unused_col()
         return dataset
+
+    def for_model(self, keeps_dislikes: bool) -> Dataset:
+        """A copy without `unused_col`, and without the dislikes if the model would take every row for a like."""
+        events = self.events()
+        if self.has_dislikes and not keeps_dislikes:
+            events = events.take(~(np.asarray(events.ratings) < 1))
+        dataset: Any = self.holding(events)
+        for kind, fields in (self.config["unused_col"] or {}).items():
+            if f"{kind}_feat" not in self.feat_name_list or set(fields or ()) & set(self._id_columns(kind)):
+                raise UserError(f"unused_col.{kind} must name a file that is loaded, and none of its ids.")
+            columns = vars(dataset)[f"{kind}_feat"].interaction
+            vars(dataset)[f"{kind}_feat"] = Interaction(
+                {k: v for k, v in columns.items() if k not in (fields or ())}
+            )
+        return dataset
+
+    def is_of_events(self, field: str) -> bool:
+        return self.field2source.get(field) == FeatureSource.INTERACTION or field in self.event_fields
 
     def passing_value_filters(self) -> Dataset:
         """A copy without the rows that `val_interval` removes. That filter looks at no other row."""
@@ -84,6 +104,7 @@ class Dataset(StockDataset):
         dataset = self._copy_of(self.inter_feat.copy())
         dataset.feat_name_list = dataset._build_feat_name_list()
         dataset._filter_by_field_value()
+        dataset.filtered_out = self.inter_feat.drop(dataset.inter_feat.index)
         dataset._reset_index()
         return dataset
 
@@ -103,7 +124,10 @@ class Dataset(StockDataset):
         return checked(kind, self.config["val_interval"][field], f"val_interval.{field}")
 
     def _copy_of(self, rows: pd.DataFrame) -> Dataset:
-        shared = {id(part): part for part in (self.config, self.location, self.logger)}
+        shared = {
+            id(part): part
+            for part in (self.config, self.location, self.logger, self.written_ratings, self.filtered_out)
+        }
         return copy.deepcopy(self, shared | {id(self.inter_feat): rows.reset_index(drop=True)})
 
     def configured(self, config: Any) -> Dataset:
@@ -154,6 +178,13 @@ class Dataset(StockDataset):
                 raise UserError(f"{path} and {paths[0]} have different columns.")
         self.inter_feat = pd.concat(parts, ignore_index=True)
         self.file_size_list = [len(part) for part in parts]
+        if (
+            self.rating_field not in self.inter_feat
+            and self.field2type.get(self.label_field) == FeatureType.FLOAT
+        ):
+            # RecBole's label says whether the user liked the item, which is a rating on two levels.
+            self.inter_feat[self.rating_field] = self.inter_feat[self.label_field]
+            self.set_field_property(self.rating_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
 
     def _id_columns(self, kind: str) -> list[str]:
         user, item = self.uid_field, self.iid_field
@@ -165,9 +196,12 @@ class Dataset(StockDataset):
         wanted = "*" if load_col is None else load_col.get(kind)
         if not wanted:
             return None
-        settings = self.config.final_config_dict | ({} if kind == "inter" else {"layout": "auto"})
+        settings = self.config.final_config_dict | (
+            {} if kind == "inter" else {"layout": "auto", "columns": None}
+        )
         unwanted = (self.config["unload_col"] or {}).get(kind) or []
-        origin = Path(filepath) if isinstance(filepath, str) else filepath
+        origin = filepath if isinstance(filepath, pd.DataFrame) else whole_file(Path(filepath))
+        self.sources += [] if isinstance(origin, pd.DataFrame) else [origin.path.absolute()]
         table = Table(origin, settings, self._id_columns(kind), None if wanted == "*" else wanted, unwanted)
         frame, types = table.read(), table.types
         if not table.is_atomic:
@@ -175,16 +209,8 @@ class Dataset(StockDataset):
         if kind == "inter" and frame.empty and not self.has_rows:
             raise UserError(f"{table.name} has no rows to read.")
         self.has_rows = True  # a later part of a ready-made split may be empty
-        if kind == "inter" and (scale := self.config["rating_scale"]) and self.rating_field in frame:
-            ratings = frame[self.rating_field].dropna()
-            wrong = ~ratings.between(*scale[:2])
-            if len(scale) == 3:
-                wrong |= ((steps := (ratings - scale[0]) / scale[2]) - steps.round()).abs() > 1e-6
-            if wrong.any():
-                line, rating = wrong.idxmax(), ratings[wrong].iloc[0]
-                raise UserError(
-                    f"{table.place} {line}: the rating {rating:g} is not on rating_scale {scale}."
-                )
+        if kind == "inter" and self.rating_field in frame:
+            self.written_ratings[table.place] = frame[self.rating_field].dropna()
         for field, type_name in types.items():
             length = 1
             if type_name.endswith("_seq"):
@@ -194,6 +220,10 @@ class Dataset(StockDataset):
             self.set_field_property(field, FeatureType(type_name), source, length)
         return frame.reset_index(drop=True)
 
+    def _data_filtering(self) -> None:
+        self._filter_by_field_value()  # first, or a repeat that it removes would erase a row that it keeps
+        super()._data_filtering()
+
     def _filter_nan_user_or_item(self) -> None:
         """Nothing to do: the reader leaves such rows out. The stock filter can drop the wrong row."""
 
@@ -201,6 +231,8 @@ class Dataset(StockDataset):
         """The index of the latest (or earliest) row of each pair. Of equal times, file order decides."""
         if self.time_field in rows:
             rows = rows.sort_values(self.time_field, kind="stable", na_position="first")
+        if self.keep == "last" and self.rating_field in rows:  # a later row with no rating erases no rating
+            rows = rows.sort_values(self.rating_field, key=pd.notna, kind="stable")
         return rows.index[~rows.duplicated([self.uid_field, self.iid_field], keep=self.keep)]
 
     def _remove_duplication(self) -> None:

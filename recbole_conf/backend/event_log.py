@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_conf.backend.dataset import Dataset
+from recbole_conf.core.clock import in_seconds
 from recbole_conf.core.events import Events
 from recbole_conf.core.logs import errors_only
 from recbole_conf.core.vocabulary import Vocabularies, Vocabulary
@@ -24,10 +25,12 @@ class Snapshot:
     Attributes:
         dataset: One row for each pair, which is what a model is fitted on.
         history: Every event of those users and items, repeats included, with times in seconds.
+        left_out: Their pairs that `val_interval` removed. The users have had them all the same.
     """
 
     dataset: Dataset
     history: Events
+    left_out: Events | None
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ class EventLog:
             self.event_for(known.history, horizon),
             self.settings.evaluation.lowest_hit,
             names.users.keys,
+            known.left_out,
         )
         if self.settings.evaluation.drop_unseen_items:
             fold = replace(fold, out_of_reach=None)
@@ -93,7 +97,18 @@ class EventLog:
         history = self._renumbered(events, dataset.vocabularies)
         history = history.take((history.users > 0) & (history.items > 0))
         times = np.fmax(np.asarray(history.times), self.start)  # also for a missing time
-        return Snapshot(dataset.holding(dataset.events()), replace(history, times=times, as_of=moment))
+        history = replace(history, times=times, as_of=moment)
+        return Snapshot(
+            dataset.holding(dataset.events()), history, self._left_out(moment, dataset.vocabularies)
+        )
+
+    def _left_out(self, moment: float, names: Vocabularies) -> Events | None:
+        if (rows := self.source.filtered_out) is None:
+            return None
+        seconds = in_seconds(rows[self.source.time_field].to_numpy(), self.settings.data.time_unit)
+        if moment < self.end:
+            rows = rows[:0] if seconds is None else rows[seconds <= moment]
+        return names.pairs_in(rows[self.source.uid_field], rows[self.source.iid_field])
 
     def _renumbered(self, events: Events, names: Vocabularies) -> Events:
         users = np.r_[0, names.users.numbers(self.names.users.ids[1:])]

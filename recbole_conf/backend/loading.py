@@ -1,10 +1,12 @@
 """From the settings to the data, and to RecBole's split of it."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from recbole_conf.backend import rating_checks
 from recbole_conf.backend.config import Config
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.knowledge_dataset import KnowledgeDataset
@@ -34,6 +36,28 @@ def read_source(settings: Settings, config: Config, frame: pd.DataFrame | None =
     return source
 
 
+def judge_ratings(source: Dataset, settings: Settings, predicts_ratings: bool) -> Settings:
+    """Refuse ratings that make no scale. Returns the settings, in which a dislike is no hit."""
+    field = settings.data.RATING_FIELD
+    if source.written_ratings and len(ratings := pd.concat(source.written_ratings)):
+        if field in (settings.data.val_interval or {}):
+            ratings = ratings[source.passes(field, ratings)]
+        rating_checks.describe_scale(ratings)
+        if settings.data.rating_scale:
+            rating_checks.require_stated_scale(ratings, settings.data.rating_scale)
+        elif predicts_ratings:
+            rating_checks.require_plain_scale(ratings, settings.model)
+    source.has_dislikes = field in source.inter_feat and rating_checks.are_likes_and_dislikes(
+        source.inter_feat[field].dropna()
+    )
+    if not source.has_dislikes:
+        return settings
+    logger.info(
+        "A row rated below 1 is a dislike: no hit, nothing that a ranking model learns to like, and never listed."
+    )
+    return settings if settings.evaluation.threshold else settings.with_threshold(1.0)
+
+
 def split_source(source: Dataset, settings: Settings) -> tuple[Dataset, Split]:
     """The dataset of the training rows alone, with one row for each pair, and the split."""
     data, evaluation = settings.data, settings.evaluation
@@ -46,6 +70,10 @@ def split_source(source: Dataset, settings: Settings) -> tuple[Dataset, Split]:
     events = dataset.events()
     order = _order(events, dataset.vocabularies, settings)
     split = Split.of(events, _splitter(settings, dataset), order, evaluation.drop_unseen_items)
+    if data.val_interval or evaluation.drop_unseen_items:
+        had = dataset.vocabularies.pairs_in(*(source.inter_feat[field] for field in source.event_fields[:2]))
+        kept = split.train.pairs | split.valid.pairs | split.test.pairs
+        split = replace(split, left_out=had.take(~kept.contains(had.users, had.items)))
     counts = (*(size - 1 for size in events.shape), *map(len, split.parts.values()))
     logger.info(
         "%s: %d users, %d items; %d training, %d validation and %d test rows.", settings.dataset, *counts

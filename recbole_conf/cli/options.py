@@ -6,13 +6,14 @@ from typing import Any
 import click
 
 from recbole_conf.settings.checking import checked
-from recbole_conf.settings.sections import Encoding, Layout
+from recbole_conf.settings.sections import ColumnOrder, Encoding, Layout
 from recbole_conf.settings.types import Text
 
 READING: dict[str, object] = {
     "encoding": Encoding,
     "field_separator": Text,
     "layout": Layout,
+    "columns": ColumnOrder,
     "time_format": Text,
 }
 
@@ -35,7 +36,10 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """For a command that reads a user's table."""
-    command = option("--layout", "no_header", "if the table's first row is data")(command)
+    command = option(
+        "--columns", "[item,user]", "the columns of a table with no header; skip for one to ignore"
+    )(command)
+    command = option("--layout", "NAME", "no_header, adjacency or matrix, as for a run")(command)
     command = option("--field_separator", "TEXT", "between its columns, if that is unusual")(command)
     return option("--encoding", "NAME", "of the table, if not UTF-8, UTF-16 or cp1252")(command)
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from recbole_conf.serving.fitted import Fitted
 
-_output = option("--output", "FILE", "where the table goes; by default to standard output")
+_output = option("--output", "FILE", "a .tsv, .csv, .xlsx, .parquet or .jsonl; by default standard output")
 
 
 @click.command()
@@ -31,11 +31,10 @@ def predict(run: str, pairs: str, output: str | None, **reading: str | None) -> 
 
     An id that the run does not know gets the prior, no confidence, and known=False.
     """
-    _check_output(output, run, pairs)
     options = reading_settings(reading)
     from recbole_conf.serving.predict import predictions
 
-    _write(predictions(_opened(run), pairs, **options), output)
+    _write(predictions(_opened(run, output, pairs), pairs, **options), output)
 
 
 @click.command()
@@ -53,36 +52,34 @@ def predict(run: str, pairs: str, output: str | None, **reading: str | None) -> 
 @_output
 def recommend(run: str, users: str | None, output: str | None, **options: Any) -> None:
     """List items that users have not had, from a finished run."""
-    _check_output(output, run)
     from recbole_conf.serving.recommend import recommendations
 
     ids = None if users is None else users.split(",")
-    _write(recommendations(_opened(run), ids, **given(options)), output)
+    _write(recommendations(_opened(run, output), ids, **given(options)), output)
 
 
-def _opened(run: str) -> Fitted:
+def _opened(run: str, output: str | None, *inputs: str) -> Fitted:
+    """The run, unless `output` would overwrite one of its files, its data or another input."""
     from recbole_conf.store.saved import open_run
 
-    return open_run(Path(run).expanduser(), model_class=None, use_gpu=True).fitted
-
-
-def _check_output(output: str | None, run: str, *inputs: str) -> None:
-    if output is None:
-        return
-    target, folder, *read = (Path(name).expanduser().resolve() for name in (output, run, *inputs))
-    if target.is_dir():
-        raise UserError(f"--output must name a file, and {target} is a folder.")
-    if target.exists() and (target.is_relative_to(folder) or target in read):
-        raise UserError(f"--output would overwrite {target}, which this command reads. Choose another file.")
+    opened = open_run(Path(run).expanduser(), model_class=None, use_gpu=True)
+    if output is not None and (target := Path(output).expanduser()).exists():
+        if target.is_dir():
+            raise UserError(f"--output must name a file, and {target} is a folder.")
+        protected = [*opened.own_files(), *(Path(name).expanduser() for name in inputs)]
+        if target.is_file() and any(path.exists() and target.samefile(path) for path in protected):
+            raise UserError(
+                f"--output would overwrite {target}, which is an input or the run's. Choose another file."
+            )
+    return opened.fitted
 
 
 def _write(blocks: Iterator[DataFrame], output: str | None) -> None:
-    from recbole_conf.io.writing import table_bytes, write_file
+    from recbole_conf.io.output_table import write_output, write_tsv
 
-    parts = (table_bytes(block, header=number == 0) for number, block in enumerate(blocks))
     with patches.quiet():
         if output:
-            write_file(Path(output).expanduser(), parts)
+            write_output(Path(output).expanduser(), blocks)
         else:
-            sys.stdout.buffer.writelines(parts)
+            write_tsv(sys.stdout.buffer, blocks)
             sys.stdout.buffer.flush()

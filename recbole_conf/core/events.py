@@ -61,8 +61,11 @@ class Events:
         return self.pairs if threshold is None else self.take(self.is_hit(threshold)).pairs
 
     def one_for_each_pair(self, keep: str) -> np.ndarray:
-        """The position of each pair's `first` or `last` event, ascending."""
-        return np.flatnonzero(~pd.Index(self.users * self.shape[1] + self.items).duplicated(keep))
+        """The position of each pair's `first` or `last` event, ascending. One with no rating erases no rating."""
+        order = np.arange(len(self))
+        if keep == "last" and self.ratings is not None:
+            order = np.argsort(~np.isnan(self.ratings), kind="stable")
+        return np.sort(order[~pd.Index((self.users * self.shape[1] + self.items)[order]).duplicated(keep)])
 
     def queries(self, users: np.ndarray) -> Queries:
         """These users, each with their events here as their history."""

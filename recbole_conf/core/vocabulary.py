@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,6 +29,18 @@ class Vocabulary:
         """Each id's number; 0 for one that the data did not have."""
         return self._index.get_indexer(pd.Index(ids, object)) + 1
 
+    def respelt(self, ids: np.ndarray | pd.Series) -> np.ndarray:
+        """Ids from outside as the data spells them. pandas may write 3 as 3.0, so either finds both."""
+        found = np.array(ids, object)
+        unknown = np.flatnonzero(self.numbers(found) == 0)
+        codes, distinct = pd.factorize(found[unknown], use_na_sentinel=False)
+        whole = [isinstance(text, str) and re.fullmatch(r"(-?\d+)(\.0+)?", text) for text in distinct]
+        others = self.numbers(
+            np.array([match and (match[1] if match[2] else f"{match[1]}.0") for match in whole], object)
+        )[codes]
+        found[unknown[others > 0]] = self.ids[others[others > 0]]
+        return found
+
     @cached_property
     def keys(self) -> np.ndarray:
         """For each id, 64 bits that follow from the id alone."""
@@ -42,6 +55,22 @@ class Vocabulary:
 class Vocabularies:
     users: Vocabulary
     items: Vocabulary
+
+    def respelt(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """A table from outside, with its `user_id` and `item_id` as the data spells them."""
+        ids = {"user_id": self.users.respelt(rows.user_id), "item_id": self.items.respelt(rows.item_id)}
+        return rows.assign(**{name: pd.Series(values, rows.index, object) for name, values in ids.items()})
+
+    def pairs_in(self, users: pd.Series, items: pd.Series) -> Events:
+        """Those of these pairs of ids of which both are known."""
+        pairs = Events(
+            self.users.numbers(users),
+            self.items.numbers(items),
+            None,
+            None,
+            (len(self.users), len(self.items)),
+        )
+        return pairs.take((pairs.users > 0) & (pairs.items > 0))
 
     def frame(self, events: Events) -> pd.DataFrame:
         """Events with their original ids."""

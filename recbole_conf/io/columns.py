@@ -9,17 +9,24 @@ from recbole_conf.core.errors import UserError, suggest
 _USUAL = {
     "USER_ID_FIELD": (
         "userid",
-        "uid customerid reviewerid memberid visitorid",
-        "user username customer reviewer member critic",
+        "uid customerid reviewerid memberid visitorid householdid householdkey clientid accountid buyerid shopperid",
+        "user customer reviewer member critic visitor client",
+        "username customername",
     ),
     "ITEM_ID_FIELD": (
         "itemid",
         "iid movieid productid bookid artistid jokeid songid trackid businessid animeid asin isbn",
+        "parentasin sku skuid stockcode productcode itemcode articleid gameid videoid",
         "item movie film product book artist song",
         "title",
     ),
-    "RATING_FIELD": ("rating", "ratings userrating bookrating starrating stars overall score"),
-    "TIME_FIELD": ("timestamp", "unixreviewtime datetime ratedat createdat ts", "date time"),
+    "RATING_FIELD": ("rating", "ratings userrating bookrating starrating stars overall score", "label liked"),
+    "TIME_FIELD": (
+        "timestamp",
+        "unixreviewtime datetime ratedat createdat ts",
+        "date time",
+        "eventtime eventtimestamp eventdate invoicedate orderdate purchasedate transactiondate tdat",
+    ),
 }
 _GRAPH = {
     "head_id": "HEAD_ENTITY_ID_FIELD",
@@ -28,6 +35,11 @@ _GRAPH = {
     "entity_id": "ENTITY_ID_FIELD",
 }
 ROLES = tuple(_USUAL)
+_NAMES_FOR_IDS = ("title", "username", "customername")
+_LIKE_AN_ID = re.compile(r"(id|code|sku|asin|isbn|key|number)$")
+_OF_AN_EVENT = re.compile(
+    r"order|invoice|session|review(?!er)|transaction|event|basket|store|category|zip|post|country"
+)
 _TYPED = re.compile(r"(.*):(token_seq|float_seq|token|float)", re.IGNORECASE | re.DOTALL)
 
 
@@ -58,7 +70,9 @@ def locate_columns(
     places: dict[str, int] = {}
     for field in fields:
         role = roles.get(field)
-        found, setting = matches(names, field, role), role or _GRAPH.get(field, "load_col")
+        # A column that is asked for under its own name stands in for nothing else.
+        free = ["" if name != field and name in fields else name for name in names]
+        found, setting = matches(free, field, role), role or _GRAPH.get(field, "load_col")
         if len(found) > 1:
             rivals = " and ".join(f"'{names[place]}'" for place in found)
             raise UserError(
@@ -71,4 +85,23 @@ def locate_columns(
                 f"{source} has no column '{field}'; its columns are {', '.join(names[:30])}."
                 f"{suggest(field, names)} {setting} names the column to read."
             )
+    for field, place in places.items():
+        if field in roles and _folded(field) != _folded(names[place]) in _NAMES_FOR_IDS:
+            _refuse_name_beside_id(source, names, places, field, roles[field])
     return places
+
+
+def _refuse_name_beside_id(
+    source: object, names: Sequence[str], places: Mapping[str, int], field: str, role: str
+) -> None:
+    """A title may be a review's, and two people may share a name."""
+    for place, name in enumerate(names):
+        if (
+            place not in places.values()
+            and _LIKE_AN_ID.search(_folded(name))
+            and not _OF_AN_EVENT.match(_folded(name))
+        ):
+            raise UserError(
+                f"In {source}, the columns '{names[places[field]]}' and '{name}' could each be {field}. "
+                f"Name one with {role}."
+            )

@@ -1,182 +1,237 @@
-"""A delimited text file as cells, a block of rows at a time."""
+"""A text file as lines, or as cells a block of rows at a time. No line is lost without an error."""
 
-import bz2
 import csv
-import gzip
 import io
-import lzma
+import re
 import warnings
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
-from pathlib import Path
-from typing import IO, Any
-from zipfile import BadZipFile, ZipFile
+from itertools import chain, islice
+from typing import IO
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 
 from recbole_conf.core.errors import UserError
+from recbole_conf.io.input_file import InputFile
 
-MOST_BYTES = 4 * 2**30  # unpacked
 SEPARATORS = ("\t", "::", ";", "|", ",", " ")
 _ENCODINGS = ("utf_8", "utf_16", "cp1252")  # the first that fits is taken
-_BLOCK, _SAMPLE_LINES, _LONGEST_LINE = 2**23, 100, 2**24
+_BLOCK, _SAMPLE_BYTES, _SAMPLE_LINES, _LONGEST_LINE = 2**23, 2**20, 100, 2**24
+_MOST_CELLS = 2**24  # in a block
+_UNIT = "\x1f"  # stands in for a separator of several characters
+_TOO_MANY = (
+    "there are more values than columns (for a user and their items in each line, add --layout=adjacency)"
+)
 
 
-def _open_zip(path: Path, mode: str) -> IO[bytes]:
-    with ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-        if len(names) != 1:
-            raise UserError(f"{path} holds {len(names)} files. Unpack it, and name the one to read.")
-        return archive.open(names[0])
-
-
-_OPENERS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _open_zip,
-}
+class _BadQuoteError(Exception):
+    """The argument is the line in the block, from 0, on which the row starts."""
 
 
 class TextFile:
     """`lines` are its first lines, from which the caller works out the header and the separator."""
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        self.path = path
-        if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
-            raise UserError(f"{path} is a workbook. Save the sheet as CSV.")
-        with self._bytes() as stream:
-            sample = stream.read(2**20)
-        if path.stat().st_size > MOST_BYTES:
-            raise self._too_large()
-        self.encoding = encoding or self._encoding(
-            sample[: sample.rfind(b"\n")] if len(sample) == 2**20 else sample
-        )
+    def __init__(self, file: InputFile, encoding: str | None) -> None:
+        self.file, self.name = file, file.name
+        self.encoding = "utf-8" if file.sheet else encoding or self._encoding()
         with self._text() as text:
             self.lines = [
-                line.rstrip("\n") for line in islice(iter(lambda: self._line(text), ""), _SAMPLE_LINES)
+                line.rstrip("\r\n") for line in islice(iter(lambda: self._line(text), ""), _SAMPLE_LINES)
             ]
 
-    def _encoding(self, sample: bytes) -> str:
+    def _encoding(self) -> str:
+        with self.file.open() as stream:
+            sample = stream.read(_SAMPLE_BYTES)
+        sample = sample[: sample.rfind(b"\n")] if len(sample) == _SAMPLE_BYTES else sample
+        # Another alphabet also decodes as Windows-1252, into nonsense, so that must read like Western text.
         found = charset_normalizer.from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=10)
-        if not found:
-            raise self._not_text("UTF-8, UTF-16 or Windows")
-        return min((name for match in found for name in match.could_be_from_charset), key=_ENCODINGS.index)
+        fitting = [name for name in _ENCODINGS if any(name in match.could_be_from_charset for match in found)]
+        if not fitting or (
+            fitting[0] == "cp1252" and _NOT_WESTERN.search(sample.decode("cp1252", "replace"))
+        ):
+            raise self._not_text("UTF-8, UTF-16 or Western Windows")
+        return fitting[0]
 
     def sniff_separator(self) -> str | None:
-        sample = "\n".join([line for line in self.lines if line.strip()][-30:]).replace("::", "\x1f")
+        sample = "\n".join([line[:2000] for line in self.lines if line.strip()][-30:]).replace("::", _UNIT)
         sniffer = csv.Sniffer()
-        sniffer.preferred = [separator.replace("::", "\x1f") for separator in SEPARATORS]
+        sniffer.preferred = [separator.replace("::", _UNIT) for separator in SEPARATORS]
         for allowed in ("".join(sniffer.preferred[:-1]), " "):  # names have spaces, so those come last
             with suppress(csv.Error):
-                return sniffer.sniff(sample, allowed).delimiter.replace("\x1f", "::")
+                return sniffer.sniff(sample, allowed).delimiter.replace(_UNIT, "::")
         return None
+
+    def line_blocks(self) -> Iterator[list[tuple[int, str]]]:
+        """The lines that are not empty, with their numbers."""
+        with self._text() as text:
+            first = 1
+            for block in self._blocks(text, _BLOCK):
+                lines = _lines_of(block)
+                yield [(number, line) for number, line in enumerate(lines, first) if line.strip()]
+                first += len(lines)
 
     def cells(self, separator: str, skipped: int, width: int) -> Iterator[pd.DataFrame]:
         """The rows after the first `skipped` lines that are not empty, as text, indexed by line number."""
+        one = separator if len(separator) == 1 else _UNIT
         with self._text() as text:
             for _ in range(skipped):
                 self._line(text)
-            first, size = skipped + 1, 0
-            while block := text.read(_BLOCK) + self._line(text):
-                while (
-                    separator != "\t"
-                    and block.count('"') % 2
-                    and len(block) < 2 * _BLOCK
-                    and (more := self._line(text))
-                ):
-                    block += more  # a quoted cell may hold line ends
-                if (size := size + len(block)) > MOST_BYTES:
-                    raise self._too_large()
-                yield self._parse(block, separator, first, width)
-                first += block.count("\n")
+            first = skipped + 1
+            # Even a block of empty lines, each padded to the width, must stay small.
+            for block in self._blocks(text, min(_BLOCK, max(2 * _MOST_CELLS // (width + 1), 2**14))):
+                lines: list[str] = []  # those that a search for quotes has read
+                block, cells = block.replace(separator, one), None
+                if '"' in block:
+                    lines = _lines_of(block)
+                    cells = self._quoted(
+                        lines, lambda: self._line(text).replace(separator, one), one, first, width
+                    )
+                if cells is None:
+                    block = ("".join(lines) or block).replace("\r\n", "\n").replace("\r", "\n")
+                    cells = self._plain(block, one, first, width)
+                yield cells[(cells.to_numpy() != "").any(axis=1)]
+                first += len(lines) or block.count("\n")
 
-    def _parse(self, block: str, separator: str, first: int, width: int) -> pd.DataFrame:
-        if len(separator) > 1:
-            block, separator = block.replace(separator, "\x1f"), "\x1f"
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("error", pd.errors.ParserWarning)
-                cells = pd.read_csv(
-                    io.BytesIO(block.encode()),
-                    sep=separator,
-                    names=range(width + 1),  # one more, to catch a value that has no column
-                    index_col=False,
-                    dtype=object,
-                    na_filter=False,
-                    skip_blank_lines=False,
-                    skipinitialspace=separator in ",; ",
-                    # Between tabs a stray quote is part of a name, and must not swallow the next lines.
-                    quoting=csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL,
-                )
-        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-            lines = enumerate(block.split("\n"), first)
-            wrong = (
-                n for n, line in lines if line.count('"') % 2 or len(split_line(line, separator)) > width + 1
+    def _plain(self, block: str, separator: str, first: int, width: int) -> pd.DataFrame:
+        """Each line is a row, and a quote is a letter unless it wraps a whole cell."""
+        cells = None
+        with suppress(pd.errors.ParserError, pd.errors.ParserWarning), warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            cells = pd.read_csv(
+                io.BytesIO(block.encode()),
+                sep=separator,
+                names=range(width + 1),  # one more, to catch a value that has no column
+                index_col=False,
+                dtype=object,
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=separator in ",; ",
+                quoting=csv.QUOTE_NONE,
             )
-            problem = "there are more values than columns, or a quote is not closed"
-            raise UserError(f"{self.path}, line {next(wrong, first)}: {problem}.") from error
-
-        cells.index = cells.index + first
-        filled = cells.to_numpy() != ""
-        for line, value in cells.loc[filled[:, -1], width].items():
-            if value.strip():
-                raise UserError(f"{self.path}, line {line}: there are more values than columns.")
-        suspects = cells.index[(filled.sum(axis=1) > 1) & ~filled[:, -2]]
-        if len(suspects) and len(raw := block.removesuffix("\n").split("\n")) == len(cells):
+        if cells is None:
+            cells = self._checked(
+                dict(enumerate((_split(line, separator) for line in block.split("\n")), first)), width
+            )
+        else:
             # pandas pads a short row at its end, though any of its cells may be the missing one.
-            for line in suspects:
-                if raw[line - first].count(separator) < width - 1 and raw[line - first].strip():
-                    raise UserError(f"{self.path}, line {line}: there are fewer values than columns.")
-        return cells[filled.any(axis=1)]
+            filled = cells.to_numpy()[:, -2:] != ""
+            if len(suspects := np.flatnonzero(filled[:, 1] | ~filled[:, 0])):
+                lines = block.split("\n")
+                self._checked(
+                    {first + n: _split(lines[n], separator) for n in suspects.tolist() if lines[n]}, width
+                )
+            cells = cells.drop(columns=width).set_axis(cells.index + first)
+        return cells.map(_unwrapped) if '"' in block else cells
+
+    def _quoted(
+        self, lines: list[str], next_line: Callable[[], str], separator: str, first: int, width: int
+    ) -> pd.DataFrame | None:
+        """Quoted cells may hold separators and line ends. None if the quotes are better taken as letters."""
+        try:
+            rows = _quoted_rows(lines, next_line, separator, width)
+        except _BadQuoteError as error:
+            if separator in ("\t", _UNIT):  # such files are seldom quoted, and a name may start with a quote
+                return None
+            raise UserError(
+                f"{self.name}, line {first + error.args[0]}: a quote is not closed at the end of its cell. "
+                'Wrap the whole cell in quotes, and write a quote inside it as "" and not with a backslash.'
+            ) from None
+        return self._checked({first + start: row for start, row in rows.items()}, width)
+
+    def _checked(self, rows: dict[int, list[str]], width: int) -> pd.DataFrame:
+        """Rows by their line numbers, each with exactly `width` cells."""
+        for line, row in rows.items():
+            if len(row) == width:
+                continue
+            if any(cell.strip() for cell in row[width:]):
+                raise UserError(f"{self.name}, line {line}: {_TOO_MANY}.")
+            # A workbook's row simply ends at its last value. A lone cell, such as a footer, gives no row of data.
+            if len(row) < width and sum(bool(cell.strip()) for cell in row) > 1 and not self.file.sheet:
+                raise UserError(f"{self.name}, line {line}: there are fewer values than columns.")
+            rows[line] = row[:width] + [""] * (width - len(row))
+        return pd.DataFrame(list(rows.values()), list(rows), range(width), object)
+
+    def _blocks(self, text: IO[str], size: int) -> Iterator[str]:
+        total = 0
+        while block := text.read(size) + self._line(text):
+            self.file.check_size(total := total + len(block))
+            if "\0" in block:
+                raise self._not_text(self.encoding)
+            yield block
 
     def _line(self, text: IO[str]) -> str:
         if len(line := text.readline(_LONGEST_LINE)) == _LONGEST_LINE:
             raise UserError(
-                f"{self.path} has a line of over {_LONGEST_LINE:,} characters, so it is no table."
+                f"{self.name} has a line of over {_LONGEST_LINE:,} characters, so it is no table."
             )
         return line
 
     @contextmanager
-    def _bytes(self) -> Iterator[IO[bytes]]:
-        try:
-            with _OPENERS.get(self.path.suffix.lower(), open)(self.path, "rb") as stream:
-                yield stream
-        except (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error) as error:
-            raise UserError(
-                f"Cannot read {self.path}: {getattr(error, 'strerror', None) or error}."
-            ) from error
-
-    @contextmanager
     def _text(self) -> Iterator[IO[str]]:
         try:
-            with self._bytes() as stream:
-                yield io.TextIOWrapper(
-                    stream, "utf-8-sig" if self.encoding in ("utf-8", "utf_8") else self.encoding
-                )
+            with self.file.open() as stream:
+                encoding = "utf-8-sig" if self.encoding in ("utf-8", "utf_8") else self.encoding
+                yield io.TextIOWrapper(stream, encoding, newline="")
         except UnicodeError as error:
             raise self._not_text(self.encoding) from error
 
     def _not_text(self, encoding: str) -> UserError:
         return UserError(
-            f"{self.path} is not {encoding} text. Save it as UTF-8, or add, say, --encoding=cp1252."
+            f"{self.name} is not {encoding} text. Save it as UTF-8, or name its encoding, as in --encoding=cp1251."
         )
 
-    def _too_large(self) -> UserError:
-        return UserError(
-            f"{self.path} holds more than the limit of {MOST_BYTES >> 30} GiB. Use a sample of its rows."
-        )
+
+# Three accented letters or signs in a row, two away from any plain letter, or a sign that stands for a letter.
+_NOT_WESTERN = re.compile(
+    r"[^\0-\x7f]{3}|(?<![A-Za-z])[^\0-\x7f]{2}(?![A-Za-z])|[a-z][¹³¼¾¿£¥¯]|[£¥¯][a-z]|\ufffd"
+)
+
+
+def _lines_of(block: str) -> list[str]:
+    return io.StringIO(block, newline="").readlines()
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return line.split() if separator == " " else line.split(separator)
+
+
+def _unwrapped(cell: str) -> str:
+    is_wrapped = '"' in cell and re.fullmatch(r'"([^"]|"")*"', cell.strip())
+    return cell.strip()[1:-1].replace('""', '"') if is_wrapped else cell
+
+
+def _quoted_rows(
+    lines: list[str], next_line: Callable[[], str], separator: str, width: int
+) -> dict[int, list[str]]:
+    """The rows by the line on which each starts. Lines that the last row runs on into are added to `lines`."""
+    count, rows = len(lines), {}
+    padding = re.compile(rf'(?<!")" +(?=[{re.escape(separator)}\r\n])' if separator != " " else "(?!)")
+
+    def further_lines() -> Iterator[str]:
+        while line := next_line():
+            lines.append(line)
+            yield line
+
+    unpadded = (
+        padding.sub('"', line) if '" ' in line else line for line in chain(lines[:count], further_lines())
+    )
+    reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True)
+    while (start := reader.line_num) < count:
+        try:
+            rows[start] = next(reader)
+        except csv.Error:
+            raise _BadQuoteError(start) from None
+        if reader.line_num > start + 1:
+            # Two stray quotes can pair up, and swallow the rows between them as one cell.
+            are_rows = [line.count(separator) == width - 1 for line in lines[start : reader.line_num]]
+            if are_rows[0] and np.mean(are_rows[1:]) > 0.5:
+                raise _BadQuoteError(start)
+    return rows
 
 
 def split_line(line: str, separator: str) -> list[str]:
-    one = "\x1f" if len(separator) > 1 else separator
-    cells = next(
-        csv.reader(
-            [line[:100_000].replace(separator, one).replace("\0", "")], delimiter=one, skipinitialspace=True
-        ),
-        [],
-    )
-    return [cell.strip() for cell in cells]
+    one = _UNIT if len(separator) > 1 else separator
+    text = line[:100_000].replace(separator, one).replace("\0", "")
+    return [cell.strip() for cell in next(csv.reader([text], delimiter=one, skipinitialspace=True), [])]

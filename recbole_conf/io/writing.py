@@ -1,11 +1,15 @@
 """Writing a file so that it appears whole or not at all."""
 
+import csv
 import hashlib
 import json
 import os
+import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import pandas as pd
 
@@ -16,8 +20,13 @@ class WriteError(UserError):
     """The disk refused. Unlike after a mistake in the settings, the same run can go on later."""
 
 
-def table_bytes(table: pd.DataFrame, header: bool = True) -> bytes:
-    return table.to_csv(sep="\t", index=False, header=header, lineterminator="\n").encode()
+def table_bytes(table: pd.DataFrame, header: bool = True, separator: str = "\t") -> bytes:
+    text = table.to_csv(sep=separator, index=False, header=header, lineterminator="\n")
+    if "\r" in text:  # before Python 3.13, only the characters of the line end get a cell quoted
+        text = table.to_csv(
+            sep=separator, index=False, header=header, lineterminator="\n", quoting=csv.QUOTE_ALL
+        )
+    return text.encode()
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -35,23 +44,60 @@ def write_file(path: Path, content: bytes | Iterable[bytes]) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Where to write a file so that it appears at `path` whole or not at all."""
+def replacing(path: Path, mode: int | None = None, in_place: bool = False) -> Iterator[Path]:
+    """Where to write a file so that it appears at `path` whole or not at all.
+
+    Args:
+        mode: Its permissions; by default those of any new file.
+        in_place: Once it is whole, copy it into the file at `path`, and do not take that one's place.
+    """
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-        mode = partial.stat().st_mode
+        partial.touch(0o666 if mode is None else 0o600)
+        mode = partial.stat().st_mode if mode is None else mode
         yield partial
         partial.chmod(mode)  # safetensors makes its files private
         with partial.open("r+b") as stream:
             os.fsync(stream.fileno())
-        partial.replace(path)
+        (shutil.copyfile if in_place else os.replace)(partial, path)
     except OSError as error:
         raise WriteError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@contextmanager
+def redirecting(path: Path) -> Iterator[IO[bytes]]:
+    """As a shell's `>`: links are followed, and a file keeps its permissions. But it appears only when whole."""
+    target = path.resolve()
+    try:
+        if (path.exists() and not path.is_file()) or path.absolute().parts[1] in ("dev", "proc"):
+            with path.open("wb") as stream:
+                yield stream
+            return
+        old = target.stat() if target.exists() else None
+        if old:
+            target.open("ab").close()  # a rename would get past a file that is read-only
+        with (
+            replacing(
+                target, old and stat.S_IMODE(old.st_mode), bool(old and _must_stay_itself(old))
+            ) as partial,
+            partial.open("wb") as stream,
+        ):
+            yield stream
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _must_stay_itself(file: os.stat_result) -> bool:
+    """Whether a new file in its place would lose its other names or its owner."""
+    return file.st_nlink > 1 or (
+        os.name == "posix" and (file.st_uid, file.st_gid) != (os.geteuid(), os.getegid())
+    )
 
 
 def digest(*paths: Path) -> str:

@@ -15,6 +15,7 @@ from recbole_conf.model.mvin import MVIN as MVIN
 from recbole_conf.model.ordrec import HistoryBackbone, OrdinalHead
 from recbole_conf.model.pairwise import GaussianHead, LogisticHead, PairwiseRecommender
 from recbole_conf.model.rating import BiasSettings, RatingRecommender
+from recbole_conf.model.training_ratings import TrainingRatings
 from recbole_conf.settings.checking import Section
 
 
@@ -56,6 +57,15 @@ class OrdRec(RatingRecommender):
     """SVD++ under each user's own thresholds (Pires 2026, section 4.2)."""
 
     backbone_class, head_class = HistoryBackbone, OrdinalHead
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        if (
+            config["factor_prior"] is None
+        ):  # a rating on few levels says less, and a fixed prior would drown it
+            config = config.replace(
+                factor_prior=min(len(TrainingRatings(config, dataset).scale.values) - 1, 4.0)
+            )
+        super().__init__(config, dataset)
 
     def own_confidence(self, distribution: Any) -> Tensor:
         return distribution.masses.amax(dim=-1)

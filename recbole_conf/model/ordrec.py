@@ -8,17 +8,18 @@ from torch.nn.functional import logsigmoid, pad
 
 from recbole_conf.distributions import Masses
 from recbole_conf.model.base import Backbone, BackboneSettings, Pairs, Tables, training_pairs
-from recbole_conf.model.rating import Offsets, RatingHead, RatingSettings
+from recbole_conf.model.rating import BiasSettings, Offsets, RatingHead
 from recbole_conf.model.rows import l2_penalty
 from recbole_conf.model.sparse import Sparse
-from recbole_conf.settings.types import Weight
+from recbole_conf.settings.types import Maybe, Weight
 
 
 class HistorySettings(BackboneSettings):
     use_history: bool
 
 
-class OrdinalSettings(RatingSettings):
+class OrdinalSettings(BiasSettings):
+    factor_prior: Maybe[Weight]
     threshold_prior: Weight
 
 

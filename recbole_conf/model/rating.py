@@ -86,7 +86,10 @@ class RatingModel(GeneralRecommender):
         super().__init__(config, dataset)
         ratings = TrainingRatings(config, dataset)
         self.RATING, self.scale = config["RATING_FIELD"], ratings.scale
-        self.delta: float = config["confidence_delta"] or self.scale.span / 4
+        # With two levels, neither is within a quarter of a mean in the middle; within half, the rounded mean is right.
+        self.delta: float = config["confidence_delta"] or self.scale.span / (
+            2 if len(self.scale.values) == 2 else 4
+        )
         self.cold_variances = [ratings.between_variance(ids) for ids in (ratings.users, ratings.items)]
         self.cold_floors = [ratings.within_variance(ids) for ids in (ratings.items, ratings.users)]
         self.register_buffer("cold_users", ratings.user_counts == 0, persistent=False)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from recbole_conf.backend import patches
 from recbole_conf.backend.forecast_plan import plan_forecast
-from recbole_conf.backend.loading import read_source
+from recbole_conf.backend.loading import judge_ratings, read_source
 from recbole_conf.configure import Setup
 from recbole_conf.core.version import __version__
 from recbole_conf.finished_run import Run
@@ -37,6 +37,9 @@ def execute(setup: Setup) -> Run:
 def prepare(setup: Setup) -> ForecastRun | HeldOutRun:
     """The run, with its data read and cut, and with the horizon that is in force in its settings."""
     source = read_source(setup.settings, setup.config(), setup.frame)
+    setup = replace(
+        setup, settings=judge_ratings(source, setup.settings, setup.spec.abilities.predicts_ratings)
+    )
     plan = plan_forecast(source, setup.settings)
     setup = replace(setup, settings=setup.settings.with_horizon(plan.backtest.horizon if plan else None))
     return ForecastRun(setup, plan) if plan else HeldOutRun(setup, source)

@@ -45,7 +45,10 @@ class ForecastRun:
         self.setup, self.plan = setup, plan
         self.folds, whole = [window.fold for window in plan.windows], plan.whole.history
         self.spares = can_spare(self.folds[:_TEST])
-        self.split, self.depth = Split.whole(whole), samples.promise_depth(setup.settings.evaluation.topk)
+        self.split, self.depth = (
+            Split.whole(whole, plan.whole.left_out),
+            samples.promise_depth(setup.settings.evaluation.topk),
+        )
         if not setup.settings.data.repeatable:
             note_repeats(len(whole) - len(whole.pairs), len(whole))
         logger.info(
@@ -114,6 +117,7 @@ class ForecastRun:
             valid=steps[_LAST_CALIBRATION]["metrics"],
             test=Outcome(**steps[_TEST]["outcome"]),
             test_names=plan.windows[_TEST].dataset.vocabularies,
+            sources=plan.whole.dataset.sources,
             tables=plan.log.tables(plan.backtest),
             training=record or last_record,
             calibration=calibration_record(

@@ -66,8 +66,8 @@ class HeldOutRun:
         names = self.dataset.vocabularies
         calibration = calibration_record(recommender, len(plan.calibration.relevant), settings)
         tables = {name: names.frame(part) for name, part in split.parts.items()}
-        fitted = Fitted(setup.spec, settings, self.dataset, split, training.model, recommender, spare)
-        return fitted, Findings(valid.metrics, test, names, tables, record, calibration)
+        fitted = Fitted(setup.spec, settings, training.dataset, split, training.model, recommender, spare)
+        return fitted, Findings(valid.metrics, test, names, tables, record, calibration, self.dataset.sources)
 
     def _calibrated(self, recommender: CalibratedRecommender) -> CalibratedRecommender:
         if not self.setup.settings.evaluation.calibration:

@@ -49,6 +49,7 @@ class Findings:
     test_names: The ids behind the numbers in `test`.
     tables: The parts of the split, with their original ids.
     training: What `result.json` records of the training, and likewise `calibration`.
+    sources: The files that the data came from.
     """
 
     valid: dict[str, float]
@@ -57,6 +58,7 @@ class Findings:
     tables: dict[str, pd.DataFrame]
     training: dict[str, Any]
     calibration: dict[str, Any]
+    sources: list[Path]
 
 
 def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) -> Run:
@@ -64,6 +66,7 @@ def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) 
     result = {
         "model": settings.model,
         "dataset": settings.dataset,
+        "sources": list(map(str, findings.sources)),
         "event": event_record(fitted),
         "valid": findings.valid,
         "test": test.metrics,

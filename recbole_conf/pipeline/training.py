@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from recbole.utils import ModelType
+from recbole.utils import InputType, ModelType
 
 from recbole_conf.assembly import build_model, build_recommender
 from recbole_conf.backend.dataset import Dataset
@@ -25,9 +25,10 @@ class Training:
     """A new model of `history`, whose pairs `dataset` holds, with its trainer and its batches."""
 
     def __init__(self, setup: Setup, dataset: Dataset, history: Events) -> None:
+        require_ratings(setup, dataset)
+        dataset = dataset.for_model(_learns_from_dislikes(setup, dataset))
         self.setup, self.dataset, self.history = setup, dataset, history
         self.model = build_model(setup, dataset, history)
-        require_ratings(setup, dataset)
         self.trainer = setup.spec.load_trainer(dataset.config)(dataset.config, self.model)
         self.batches = setup.spec.load_batches()(dataset.config, dataset, self.model)
 
@@ -55,6 +56,21 @@ class Training:
         )
         self.trainer.fit(self.batches, validate)
         return self.trainer.summary()
+
+
+def _learns_from_dislikes(setup: Setup, dataset: Dataset) -> bool:
+    """Whether the model reads a row's rating or label. Any other takes every row for a like."""
+    reads_labels = (
+        setup.settings.training.train_neg_sample_args is None and dataset.label_field in dataset.inter_feat
+    )
+    is_pointwise = (
+        setup.spec.load().input_type == InputType.POINTWISE and not setup.spec.abilities.is_fitted_when_built
+    )
+    return (
+        setup.spec.abilities.predicts_ratings
+        or dataset.config["pair_loss"] == "ranknet"
+        or (reads_labels and is_pointwise)
+    )
 
 
 def stops_early(setup: Setup) -> bool:

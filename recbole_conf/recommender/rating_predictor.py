@@ -83,4 +83,7 @@ class RatingPredictor:
             interval[0].clamp(min=distribution.scale.low),
             interval[1].clamp(max=distribution.scale.high),
         )
+        if distribution.scale.has_levels:  # an interval between two levels could hold no rating
+            nearest = distribution.scale.points(mean)[distribution.scale.index(mean)]
+            lower, upper = lower.minimum(nearest), upper.maximum(nearest)
         return RatingEstimate(distribution, *(part.numpy() for part in (mean, std, confidence, lower, upper)))

@@ -44,9 +44,12 @@ class Fitted:
 
     @cached_property
     def held_out(self) -> Events:
-        """The validation and the test rows."""
-        valid, test = self.split.valid, self.split.test
-        return Events(np.r_[valid.users, test.users], np.r_[valid.items, test.items], None, None, valid.shape)
+        """What users have had beyond their histories: the validation and test rows, and any that a filter removed."""
+        parts = [
+            part for part in (self.split.valid, self.split.test, self.split.left_out) if part is not None
+        ]
+        users, items = np.concatenate([p.users for p in parts]), np.concatenate([p.items for p in parts])
+        return Events(users, items, None, None, self.split.train.shape)
 
     @cached_property
     def hidden(self) -> PairSet:

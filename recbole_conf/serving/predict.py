@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from recbole_conf.core.arrays import Columns
 from recbole_conf.core.errors import UserError
+from recbole_conf.io.values import unwrapped
 from recbole_conf.serving import wording
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.serving.user_tables import open_table
@@ -29,7 +30,8 @@ def predictions(fitted: Fitted, pairs: PairSource, **reading: object) -> Iterato
     for block in _pair_blocks(fitted.settings, pairs, reading):
         for start in range(0, max(len(block), is_first), _PAIRS_AT_ONCE):
             ids, is_first = block.iloc[start : start + _PAIRS_AT_ONCE].reset_index(drop=True), False
-            users, items = names.users.numbers(ids.user_id), names.items.numbers(ids.item_id)
+            spelt = names.respelt(ids)
+            users, items = names.users.numbers(spelt.user_id), names.items.numbers(spelt.item_id)
             columns = (_ratings if fitted.recommender.ratings else list_confidences)(fitted, users, items)
             yield ids.assign(**columns, known=(users > 0) & (items > 0))
 
@@ -38,14 +40,14 @@ def _pair_blocks(
     trained: Settings, pairs: PairSource, reading: Mapping[str, object]
 ) -> Iterator[pd.DataFrame]:
     if not isinstance(pairs, str | PathLike | pd.DataFrame):
-        rows: list[Any] = list(pairs)
-        if any(isinstance(row, str) or np.shape(row) != (2,) for row in rows):
+        rows = list(map(unwrapped, pairs))
+        if not all(isinstance(row, list | tuple) and len(row) == 2 for row in rows):
             raise UserError(
                 "pairs must be a frame, a file, or a list such as [('ann', 'alien'), ('bo', 'up')]."
             )
         pairs = pd.DataFrame(rows, columns=["user_id", "item_id"], dtype=object)
     table, usual = open_table(pairs, trained, [], reading)
-    for block in table.blocks():
+    for block in table.blocks(needs_ids=False):
         yield block.rename(columns=usual)
     yield pd.DataFrame(columns=["user_id", "item_id"])
 

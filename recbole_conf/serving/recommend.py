@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_conf.core.errors import UserError
-from recbole_conf.io.values import tokens
+from recbole_conf.io.values import tokens, unwrapped
 from recbole_conf.serving import wording
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.serving.promise import FORECAST_REMEDY, promise, require_confidence
@@ -38,7 +38,7 @@ def recommendations(
     else:
         logger.info("%s", wording.about_new_items(fitted))
     ids = vocabulary.ids[1:] if users is None else _user_ids(users)
-    numbers = vocabulary.numbers(ids)
+    numbers = vocabulary.numbers(vocabulary.respelt(ids))
     if len(unknown := ids[numbers == 0]):
         fate = "the most popular items" if threshold is None else "no list, since their confidence is unknown"
         logger.warning(
@@ -75,6 +75,7 @@ def _user_ids(users: object) -> np.ndarray:
         if "user_id" not in users:
             raise UserError("A frame of users needs a column user_id.")
         users = users["user_id"]
+    users = unwrapped(users)
     listed = [users] if isinstance(users, str) or not isinstance(users, Iterable) else list(users)
     if not len(ids := tokens(pd.Series(listed, dtype=object)).dropna().unique()):
         raise UserError("users is empty. Leave it out to recommend for all users.")

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from recbole_conf.core.errors import UserError
+from recbole_conf.io.input_file import InputFile
 from recbole_conf.io.table import Table
 from recbole_conf.settings.sections import Settings
 
@@ -21,8 +22,16 @@ _USUAL_NAMES = {
 }
 
 
+def readable(source: TableSource | InputFile) -> InputFile | pd.DataFrame:
+    """A source that can be opened more than once, as a pipe cannot."""
+    return source if isinstance(source, pd.DataFrame | InputFile) else InputFile(Path(source).expanduser())
+
+
 def open_table(
-    source: TableSource, trained: Settings, wanted: Sequence[str] | None, reading: Mapping[str, object]
+    source: TableSource | InputFile,
+    trained: Settings,
+    wanted: Sequence[str] | None,
+    reading: Mapping[str, object],
 ) -> tuple[Table, dict[str, str]]:
     """The table, and a mapping from its fields to the usual names.
 
@@ -32,9 +41,10 @@ def open_table(
         wanted: The columns to read beside the ids, by their usual names; None for all.
         reading: Settings that say how this file is written.
     """
-    origin = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
+    origin = readable(source)
     settings: dict[str, Any] = trained.flat() | {
         "layout": "auto",
+        "columns": None,
         "encoding": None,
         "field_separator": "\t",
         **reading,

@@ -61,6 +61,25 @@ def _scale(scale: list[float]) -> list[float]:
     return scale
 
 
+def _column(name: object) -> str:
+    usual = {
+        "user_id": "user",
+        "item_id": "item",
+        "timestamp": "time",
+        "_": "skip",
+        "-": "skip",
+        "none": "skip",
+    }
+    return one_of(usual.get(str(name).lower(), name), ("user", "item", "rating", "time", "skip"))
+
+
+def _column_order(names: list[str]) -> list[str]:
+    used = [name for name in names if name != "skip"]
+    if len(set(used)) < len(used) or not {"user", "item"} <= set(used):
+        raise ValueError(f"must name user and item, and nothing but skip twice, not {names}.")
+    return names
+
+
 def _horizon(typed: object) -> str | None:
     text = str(typed).strip().lower()
     if text in ("none", "null", "~"):
@@ -88,7 +107,10 @@ TimeUnit = Choice[
 Horizon = Annotated[str | None, BeforeValidator(_horizon)]
 ProtocolName = Maybe[Annotated[str, BeforeValidator(lambda name: one_of(name, tuple(names_in("protocol"))))]]
 Encoding = Maybe[Annotated[Text, AfterValidator(_encoding)]]
-Layout = Choice[Literal["auto", "no_header", "jester"]]
+Layout = Choice[Literal["auto", "no_header", "adjacency", "matrix", "jester"]]
+ColumnOrder = Maybe[
+    Annotated[ListOf[Annotated[str, BeforeValidator(_column)]], AfterValidator(_column_order)]
+]
 _Names = Maybe[ListOf[Text]]
 _NamesOrAll = Annotated[
     Any, WrapValidator(lambda names, _: names if names == "*" else TypeAdapter(_Names).validate_python(names))
@@ -132,7 +154,10 @@ class DataSettings(Section):
     TIME_FIELD: Text = Field(description="the time column")
     load_col: _Columns = Field(description="the columns to read from each file; by default those four")
     encoding: Encoding = Field(description="of the data files, if not UTF-8, UTF-16 or cp1252")
-    layout: Layout = Field(description="no_header: the first row is data; jester: its wide matrix")
+    layout: Layout = Field(
+        description="no_header: the first row is data; adjacency: a user, then items; matrix, jester: users by items"
+    )
+    columns: ColumnOrder = Field(description="of a file with no header: [item,user,skip,rating,time]")
     time_format: Maybe[Text] = Field(description="how dates are written, where that is ambiguous: %d/%m/%Y")
     time_unit: Maybe[TimeUnit] = Field(
         description="what numeric times count, where that is not plain: days, hours, ..."
@@ -334,6 +359,10 @@ class Settings:
         if seconds is None or horizon == "auto":
             horizon = None if seconds is None else f"{seconds / 86_400:g}d"
         return replace(self, data=self.data.model_copy(update={"horizon": horizon}))
+
+    def with_threshold(self, lowest_hit: float) -> Settings:
+        threshold = {self.data.RATING_FIELD: lowest_hit}
+        return replace(self, evaluation=self.evaluation.model_copy(update={"threshold": threshold}))
 
     def to_repeat(self) -> dict[str, Any]:
         """The values that give this run again. A forecast has no split of RecBole's, and would refuse one."""

@@ -19,6 +19,7 @@ class Split:
     """Attributes:
     fixes_counts: Whether a user's number of rows decides how many fall in each part.
     is_exchangeable: Whether held-out rows fall to validation or to test by chance.
+    left_out: Pairs of known users and items that a filter removed. The users have had them all the same.
     """
 
     train: Events
@@ -26,6 +27,7 @@ class Split:
     test: Events
     fixes_counts: bool
     is_exchangeable: bool
+    left_out: Events | None = None
 
     @classmethod
     def of(cls, events: Events, splitter: Splitter, order: Order, drop_unseen_items: bool) -> Split:
@@ -39,10 +41,10 @@ class Split:
         return cls(train, valid, test, splitter.fixes_counts, splitter.follows_order and not order.by_time)
 
     @classmethod
-    def whole(cls, events: Events) -> Split:
+    def whole(cls, events: Events, left_out: Events | None) -> Split:
         """Nothing is held out."""
         none = events.take(np.zeros(0, int))
-        return cls(events, none, none, fixes_counts=False, is_exchangeable=False)
+        return cls(events, none, none, fixes_counts=False, is_exchangeable=False, left_out=left_out)
 
     @property
     def parts(self) -> dict[str, Events]:

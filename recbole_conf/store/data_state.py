@@ -21,6 +21,7 @@ def data_state(dataset: Dataset, split: Split) -> dict[str, Any]:
     return {
         "parts": {name: _arrays(part) for name, part in split.parts.items()},
         "as_of": split.train.as_of,
+        "left_out": None if split.left_out is None else _arrays(split.left_out),
         "model_rows": None if split.train.as_of is None and len(rows) == len(split.train) else _arrays(rows),
         "training_extras": dict(rows.extras),
         "fixes_counts": split.fixes_counts,
@@ -83,4 +84,7 @@ def restore_data(state: dict[str, Any], kind: type[Dataset], config: Config) -> 
         events(parts["test"]),
     )
     rows = events(state["model_rows"] or parts["train"], extras=state["training_extras"])
-    return dataset.holding(rows), Split(train, valid, test, state["fixes_counts"], state["is_exchangeable"])
+    left_out = state["left_out"] and events(state["left_out"])
+    return dataset.holding(rows), Split(
+        train, valid, test, state["fixes_counts"], state["is_exchangeable"], left_out
+    )

@@ -17,6 +17,7 @@ RESULT, _CHECKPOINTS = "result.json", "checkpoint*.safetensors"
 _UNFINISHED = ".unfinished"  # marks a folder as ours while it has no result, and holds the run's fingerprint
 _LOCK = ".lock"
 _OPTIONAL_FILES = ("predictions.tsv", "topk.tsv", "report.html", "audit.html", "audit.json")
+RUN_FILES = (RESULT, "config.yaml", "curves.json", "*.safetensors", "split/*.tsv", *_OPTIONAL_FILES)
 
 
 def check_free(output_dir: str | None) -> None:

@@ -9,11 +9,13 @@ from recbole_conf.store.contents import Contents
 
 # The settings that a folder of format 1 may lack, with the values under which its run was made.
 _LATER_SETTINGS: dict[str, object] = {"min_epochs": 0, "drop_unseen_items": False}
-_LATER_SETTINGS |= {"horizon": None, "repeatable": False, "ties": "file", "time_unit": None}
+_LATER_SETTINGS |= {"horizon": None, "repeatable": False, "ties": "file", "time_unit": None, "columns": None}
 
 
 def to_format_2(old: Contents) -> Contents:
     settings = _LATER_SETTINGS | old.settings
+    if "ratings" in old.result["calibration"]:  # the default for two levels has changed
+        settings["confidence_delta"] = old.result["calibration"]["ratings"]["delta"]
     sentence = "An item's confidence is the chance that the item is among the user's held-out rows."
     result = old.result | {"event": {"kind": "held_out", "sentence": sentence}}
     return Contents(result, old.curves, settings, _model(old.model), _data(old.data, old.settings))
@@ -47,6 +49,7 @@ def _data(old: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
             for name, arrays in old["parts"].items()
         },
         "as_of": None,
+        "left_out": None,
         "model_rows": None,
         "training_extras": {field: values.numpy() for field, values in sides.pop("inter_feat").items()},
         "fixes_counts": "RS" in rule["split"] and rule["group_by"] == "user" and not from_files,

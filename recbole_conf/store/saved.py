@@ -20,6 +20,7 @@ from recbole_conf.splitting.later_events import AmongLaterEvents
 from recbole_conf.store import format_1
 from recbole_conf.store.contents import Contents, read_contents
 from recbole_conf.store.data_state import data_state, restore_data
+from recbole_conf.store.folder import RUN_FILES
 from recbole_conf.store.model_state import model_state, restore_model
 
 # Entry n turns format n + 1 into the next.
@@ -32,6 +33,15 @@ class SavedRun:
     result: dict[str, Any] = field(repr=False)
     curves: dict[str, Any] = field(repr=False)
     fitted: Fitted = field(repr=False)
+
+    def own_files(self) -> list[Path]:
+        """Those that the run wrote, and those that it read its data from."""
+        written = [path for pattern in RUN_FILES for path in self.path.glob(pattern)]
+        settings = self.fitted.settings
+        named = Path(settings.data.data_path, settings.dataset)
+        # An older run has no record of its sources, and its dataset's path may be relative to here.
+        read = [*map(Path, self.result.get("sources", ())), Path(settings.dataset).expanduser()]
+        return [*written, *read, *named.glob(f"{named.name}.*")]
 
 
 def save_run(path: Path, fitted: Fitted, result: dict[str, Any], curves: dict[str, Any]) -> SavedRun:

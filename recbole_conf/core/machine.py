@@ -1,0 +1,5 @@
+import psutil
+
+
+def memory_limit() -> int:
+    return int(psutil.virtual_memory().total)
