@@ -1,12 +1,13 @@
 """The GAT's network for every pair of some users and all items."""
 
 import numpy as np
-from numba import njit
+
+from recbole_conf.model.compiling import kernel
 
 _RUN = 256  # items whose vectors stay in the cache while every user meets them
 
 
-@njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def score_all(users: np.ndarray, items: np.ndarray, weights: np.ndarray, slope: float) -> np.ndarray:
     """weights . LeakyReLU(user + item), for `users` [n, d] and `items` [d, m]."""
     scores, leak = np.zeros((len(users), items.shape[1]), np.float32), np.float32(slope)

@@ -1,12 +1,13 @@
 """Draws from many small multivariate normals."""
 
 import numpy as np
-from numba import njit
+
+from recbole_conf.model.compiling import kernel
 
 _LANES = 64  # matrices that are factorised side by side, so that each operation is a vector's
 
 
-@njit(cache=True, fastmath={"contract"}, error_model="numpy")
+@kernel(fastmath={"contract"}, error_model="numpy")
 def draw(packed: np.ndarray, linear: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """L'^-1 (L^-1 h + z) for each row, where `packed` holds the lower triangle of A = L L' row by row."""
     count, size = linear.shape

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from recbole_conf.model.compiling import kernel
 
 # The flags let sums be vectorised, and leave out those that would hide a NaN.
-_compiled = njit(cache=True, fastmath={"reassoc", "contract", "arcp", "nsz"}, error_model="numpy")
+_compiled = kernel(fastmath={"reassoc", "contract", "arcp", "nsz"}, error_model="numpy")
 F = np.float32
 
 
