@@ -7,8 +7,12 @@ from typing import Any
 
 from recbole_conf.core.errors import UserError, suggest
 from recbole_conf.io.download import download
+from recbole_conf.io.movielens_releases import RELEASES
 from recbole_conf.settings.files import read_defaults, recbole_folder
 from recbole_conf.settings.sections import Settings
+
+_TABLE_SUFFIXES = (".inter", ".csv", ".tsv", ".dat", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")
+_FILE_SUFFIXES = (*_TABLE_SUFFIXES, ".gz", ".bz2", ".xz", ".zip")
 
 
 @dataclass(frozen=True)
@@ -39,16 +43,22 @@ class Location:
         stems = [f"{self.stem}.{part}" for part in parts] if parts else [self.stem]
         paths = [self.folder / (stem + self.suffix) for stem in stems]
         for path in paths:
-            if not path.is_file():
+            if not _is_file_or_pipe(path):
                 found = sorted(other.name for other in self.folder.glob("*.inter"))
                 hint = f" The folder has {', '.join(found)}; benchmark_filename names a split's parts."
                 raise UserError(f"There is no file {path}.{hint if found else ''}")
         return paths
 
 
+def _is_file_or_pipe(path: Path) -> bool:
+    return path.exists() and not path.is_dir()
+
+
 def known_urls() -> dict[str, str]:
-    """RecBole's list of datasets to download."""
-    return {str(k): url for k, url in read_defaults(recbole_folder() / "properties/dataset", "url").items()}
+    """The datasets to download: MovieLens from its publisher, and the rest of RecBole's list."""
+    listed = read_defaults(recbole_folder() / "properties/dataset", "url")
+    of_grouplens = {name: release.url for name, release in RELEASES.items()}
+    return {str(name): url for name, url in listed.items()} | of_grouplens
 
 
 def locate(settings: Settings) -> Location:
@@ -58,18 +68,9 @@ def locate(settings: Settings) -> Location:
     for folder in (data_path / name, path, wheel / name):
         if folder.is_dir() and any(folder.glob("*.inter")):
             return Location(folder, folder.resolve().name if folder.name in ("", "..") else folder.name)
-    if path.is_file():
+    if _is_file_or_pipe(path):
         return Location(path.parent, path.stem, path.suffix, is_named=False)
-    if path.name != name or path.suffix in (
-        ".inter",
-        ".csv",
-        ".tsv",
-        ".dat",
-        ".txt",
-        ".parquet",
-        ".gz",
-        ".zip",
-    ):
+    if path.name != name or path.suffix.lower() in _FILE_SUFFIXES:
         raise UserError(f"There is no dataset file at {path}.")
 
     urls = known_urls()

@@ -86,13 +86,15 @@ def _dataset_jobs(suite: Suite, dataset: SuiteDataset, output: Path) -> Iterator
         last = {"model": model.name, "dataset": dataset.name, "show_progress": False, "output_dir": None}
         return resolve([], first, suite.settings, model.settings, dataset.settings, last, *extra)
 
+    path = Path(dataset.name).expanduser()
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise UserError(f"{path} can be read only once, and each run of a suite reads it. Save it as a file.")
     setups = [setup(model) for model in models]
     common: dict[str, Any] = {"linked_items_only": any(one.settings.data.linked_items_only for one in setups)}
     shared = prepare(setup(models[0], common, _fold(suite, 0) if suite.folds else {}))
     files, common["horizon"] = files_digest(shared.setup.settings), shared.setup.settings.data.horizon
     for one in setups:
         shared.check(one)
-    path = Path(dataset.name).expanduser()
     if path.exists() and not Path(shared.setup.settings.data.data_path, dataset.name).is_dir():
         common["dataset"] = str(path.absolute())  # a worker may run elsewhere
 

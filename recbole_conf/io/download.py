@@ -1,4 +1,4 @@
-"""Fetching a zip of atomic files."""
+"""Fetching a zip of atomic files, or one of GroupLens's."""
 
 import logging
 import shutil
@@ -13,6 +13,7 @@ from zipfile import BadZipFile, ZipFile
 from tqdm import tqdm
 
 from recbole_conf.core.errors import UserError
+from recbole_conf.io.movielens_releases import RELEASES
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +23,8 @@ _SUFFIXES = (".inter", ".user", ".item", ".kg", ".link", ".net")
 def download(url: str, folder: Path, timeout: float, show_progress: bool) -> None:
     """Unpack the zip at `url` as `folder`, which appears only when it is whole."""
     remedy = f"Put the atomic files in {folder}, so that it holds {folder.name}.inter, and run again."
+    if folder.name in RELEASES:
+        remedy += f" Or name a copy of GroupLens's zip: --download_url=file:///FOLDER/{folder.name}.zip"
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists but has no .inter file. {remedy}")
     logger.info("Downloading %s from %s", folder.name, url)
@@ -30,7 +33,12 @@ def download(url: str, folder: Path, timeout: float, show_progress: bool) -> Non
         with tempfile.TemporaryDirectory(prefix=".download-", dir=folder.parent) as scratch:
             archive, unpacked = Path(scratch, "archive"), Path(scratch, "files")
             _fetch(url, archive, timeout, show_progress)
-            _unpack(archive, unpacked, PurePosixPath(urlsplit(url).path).stem, folder.name)
+            unpacked.mkdir()
+            release = RELEASES.get(folder.name)
+            if release and (url == release.url or not _has_atomic_files(archive)):
+                release.unpack(archive, unpacked / folder.name)
+            else:
+                _unpack(archive, unpacked, PurePosixPath(urlsplit(url).path).stem, folder.name)
             if not any(folder.glob("*.inter")):  # another run may have fetched it meanwhile
                 unpacked.replace(folder)
     except (OSError, ValueError, EOFError, HTTPException, BadZipFile, zlib.error) as error:
@@ -46,9 +54,13 @@ def _fetch(url: str, target: Path, timeout: float, show_progress: bool) -> None:
             raise OSError(f"the connection closed after {stream.tell()} of {size} bytes")
 
 
+def _has_atomic_files(archive: Path) -> bool:
+    with ZipFile(archive) as zipped:
+        return any(name.endswith(".inter") for name in zipped.namelist())
+
+
 def _unpack(archive: Path, target: Path, stem: str, name: str) -> None:
     """Write each atomic file under a name made here, so that no member can reach outside `target`."""
-    target.mkdir()
     with ZipFile(archive) as zipped:
         for member in zipped.infolist():
             path = PurePosixPath(member.filename.replace("\\", "/"))
