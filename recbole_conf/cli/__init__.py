@@ -3,6 +3,7 @@
 A command imports its work only when it runs, so that `--help` loads no torch.
 """
 
+import errno
 import logging
 import os
 import sys
@@ -15,6 +16,8 @@ from recbole_conf.core.errors import UserError
 from recbole_conf.core.version import __version__
 
 logger = logging.getLogger("recbole_conf")
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -60,8 +63,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
         click.echo("Interrupted. A run goes on from where it was if you repeat its command.", err=True)
         return 130
     except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_unwritten_output()
         return 141
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        _drop_unwritten_output()
+        click.echo(f"Error: Cannot write {error.filename or 'the output'}: {error.strerror}.", err=True)
+        return 2
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+
+
+def _drop_unwritten_output() -> None:
+    """Python would try it again as it exits, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -8,12 +8,28 @@ from recbole.evaluator import Evaluator
 from recbole.evaluator.collector import DataStruct
 
 from recbole_conf.backend.registered_metrics import register_metrics
+from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.distributions import RatingScale
 from recbole_conf.evaluation.ranking import Ranking
+from recbole_conf.io.machine import gigabytes, usable_memory
 from recbole_conf.metrics import keys
 from recbole_conf.settings.sections import Settings
 from recbole_conf.splitting.folds import Fold
+
+_USUAL_LENGTH = 1000  # up to here a list may be longer than the catalogue, so that one topk suits all data
+_BYTES_A_PLACE = 64  # the lists' columns and the evaluator's matrices
+
+
+def require_measurable(topk: Collection[int], users: int, items: int) -> None:
+    """Refuse lists that are far too long. RecBole's formulas hold every place of a list, also the empty ones."""
+    if (k := max(topk)) > max(items, _USUAL_LENGTH):
+        raise UserError(f"topk has {k:,}, but there are only {items:,} items. Ask for {items} or fewer.")
+    if (needed := _BYTES_A_PLACE * users * k) > (usable := usable_memory()):
+        raise UserError(
+            f"Lists of {k:,} items for {users:,} users would need about {gigabytes(needed)}, and this process "
+            f"may use {gigabytes(usable)}. Lower topk."
+        )
 
 
 def list_metrics(

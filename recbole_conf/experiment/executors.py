@@ -71,7 +71,8 @@ def on_cluster(jobs: Sequence[Job], address: str) -> Iterator[tuple[Job, Summary
     with client:
         if not client.nthreads():
             logger.warning(
-                "The scheduler has no workers yet. Start one: dask worker %s --nthreads 1", address
+                "The scheduler has no workers yet. Start one: dask worker %s --nthreads 1 --memory-limit 0",
+                address,
             )
         futures = {client.submit(run_job, job, pure=False): job for job in jobs}
         for future in as_completed(futures, loop=client.loop):

@@ -58,27 +58,27 @@ def write(path: Path, content: Any) -> None:
 
 
 def read(path: Path) -> Any:
+    """The arrays are copies, and the file is no longer mapped: Windows could not replace it otherwise."""
     tensors = load_file(path)
+    return _build(json.loads(tensors[_OUTLINE].numpy().tobytes()), tensors)
 
-    def build(node: Any) -> Any:
-        if not isinstance(node, dict):
-            return node
-        ((kind, value),) = node.items()
-        match kind:
-            case "tensor":
-                return tensors[value].clone()
-            case "array" | "matrix":
-                array = tensors[value].numpy().copy()
-                return np.asmatrix(array) if kind == "matrix" else array
-            case "texts":
-                return np.array(value, object)
-            case "dict":
-                return {key: build(part) for key, part in value}
-            case "sparse":
-                form, shape, is_matrix, *arrays = build(value)
-                return (sparse.csr_matrix if is_matrix else sparse.csr_array)(tuple(arrays), shape).asformat(
-                    form
-                )
-        return (tuple if kind == "tuple" else list)(map(build, value))
 
-    return build(json.loads(tensors[_OUTLINE].numpy().tobytes()))
+def _build(node: Any, tensors: Mapping[str, torch.Tensor]) -> Any:
+    """Not nested in `read`: a closure that calls itself would hold `tensors` until the collector came."""
+    if not isinstance(node, dict):
+        return node
+    ((kind, value),) = node.items()
+    match kind:
+        case "tensor":
+            return tensors[value].clone()
+        case "array" | "matrix":
+            array = tensors[value].numpy().copy()
+            return np.asmatrix(array) if kind == "matrix" else array
+        case "texts":
+            return np.array(value, object)
+        case "dict":
+            return {key: _build(part, tensors) for key, part in value}
+        case "sparse":
+            form, shape, is_matrix, *arrays = _build(value, tensors)
+            return (sparse.csr_matrix if is_matrix else sparse.csr_array)(tuple(arrays), shape).asformat(form)
+    return (tuple if kind == "tuple" else list)(_build(part, tensors) for part in value)

@@ -16,16 +16,52 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the folder inside the package; a checkout has it at the top level.
 PROPERTIES = _PACKAGE / "properties" if (_PACKAGE / "properties").is_dir() else _PACKAGE.parent / "properties"
 
+_DEEPEST = 32
+_MOST_REPEATED = 1_000_000  # characters that aliases may stand for
+
 
 class _Loader(yaml.SafeLoader):
     """Safe YAML in which `1e-3` is a number, while `2024-10-10` and `007` stay text."""
 
+    def get_single_node(self) -> yaml.Node | None:
+        try:
+            root = super().get_single_node()
+        except RecursionError:
+            raise self._too_deep() from None
+        if root is not None:
+            self._check_size(root)
+        return root
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        names = [key.value for key, _ in node.value]
-        for place, (key, _) in enumerate(node.value):
-            if key.value in names[:place]:
+        names = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in names:
                 raise UserError(f"{self.name}, line {key.start_mark.line + 1}: {key.value} is set twice.")
+            names.add(key.value)
         return super().construct_mapping(node, deep)
+
+    def _check_size(self, root: yaml.Node) -> None:
+        """Walk the document with its aliases written out, as all that reads the settings will."""
+        waiting, seen, repeated = [(root, 0)], set(), 0
+        while waiting:
+            node, depth = waiting.pop()
+            if depth > _DEEPEST:
+                raise self._too_deep()
+            repeated += 1 + len(node.value) if node in seen else 0
+            if repeated > _MOST_REPEATED:
+                raise UserError(f"{self._source}: its aliases repeat over {_MOST_REPEATED:,} characters.")
+            seen.add(node)
+            if isinstance(node, yaml.MappingNode):
+                waiting += [(part, depth + 1) for pair in node.value for part in pair]
+            elif isinstance(node, yaml.SequenceNode):
+                waiting += [(part, depth + 1) for part in node.value]
+
+    def _too_deep(self) -> UserError:
+        return UserError(f"{self._source} is nested more than {_DEEPEST} levels deep.")
+
+    @property
+    def _source(self) -> str:
+        return "A setting's value" if self.stream is None else str(self.name)
 
 
 _Loader.yaml_implicit_resolvers = {
