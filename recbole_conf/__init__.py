@@ -26,6 +26,8 @@ def run(
 ) -> Run:
     """Train, calibrate and evaluate one model, and write its run folder.
 
+    Your random generators and torch's flags are left as they were. A run in another thread waits for this one.
+
     Args:
         model: A model's name, or a subclass of RecBole's `GeneralRecommender`.
         dataset: A dataset's name, the path of a ratings file, or a frame of ratings.
@@ -43,17 +45,20 @@ def run(
     return execute(resolve(config_file_list or (), config_dict or {}, named))
 
 
-def load(path: str | PathLike[str], model: type | None = None, use_gpu: bool = True) -> Run:
+def load(path: str | PathLike[str], model: type | None = None, use_gpu: bool = True, gpu_id: int = 0) -> Run:
     """Open a finished run folder. The source data is not needed, and nothing is unpickled.
 
     Args:
         model: The class, if the run was of your own model.
         use_gpu: Use CUDA where there is a GPU, wherever the run was trained.
+        gpu_id: Which of the GPUs here.
 
     Raises:
         UserError: The folder is unfinished, damaged or of a newer format.
     """
+    from recbole_conf.backend import global_state
     from recbole_conf.finished_run import Run
     from recbole_conf.store.saved import open_run
 
-    return Run(**vars(open_run(Path(path).expanduser(), model, use_gpu)))
+    with global_state.borrowed():
+        return Run(**vars(open_run(Path(path).expanduser(), model, use_gpu, gpu_id)))

@@ -3,9 +3,7 @@
 import traceback
 from typing import Any
 
-import psutil
-from recbole.utils import init_seed
-
+from recbole_conf.backend import global_state
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.calibration.hit_features import ItemFeatures
 from recbole_conf.calibration.rating_features import RatingFeatures
@@ -13,6 +11,8 @@ from recbole_conf.configure import Setup, unknown_setting
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.core.protocols import Event
+from recbole_conf.io.machine import gigabytes, usable_memory
+from recbole_conf.model.drawing_scorer import DrawingScorer, draws_when_scoring
 from recbole_conf.model.scorer import ModelScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor
@@ -23,7 +23,7 @@ def build_model(setup: Setup, dataset: Dataset, history: Events) -> Any:
     """An untrained model for `dataset`, which holds the events `history`. One that cannot fit is refused."""
     settings, config = setup.settings, dataset.config
     require_memory(setup, history)
-    init_seed(settings.run.seed, settings.run.reproducibility)
+    global_state.seed_all(settings.run.seed, settings.run.reproducibility)
     try:
         model = setup.spec.load()(config, dataset).to(config["device"])
     except AssertionError as error:  # how stock models check their settings
@@ -41,7 +41,9 @@ def build_recommender(
     abilities = (
         setup.spec.abilities.with_methods_of(model) if setup.spec.origin == "user" else setup.spec.abilities
     )
-    scorer, evaluation, ratings = ModelScorer(model, abilities, dataset), setup.settings.evaluation, None
+    may_draw = setup.spec.origin == "user" or draws_when_scoring(model)
+    scorer = (DrawingScorer if may_draw else ModelScorer)(model, abilities, dataset)
+    evaluation, ratings = setup.settings.evaluation, None
     if setup.spec.abilities.predicts_ratings:
         features = RatingFeatures(history, model.scale, model.marginal.cpu().numpy())
         ratings = RatingPredictor(
@@ -55,9 +57,9 @@ def build_recommender(
 def require_memory(setup: Setup, history: Events) -> None:
     users, items = history.shape
     needed = setup.spec.memory(Workload(users, items, int(history.pairs.counts.max()), setup.settings.flat()))
-    if needed > (present := psutil.virtual_memory().total):
+    if needed > (usable := usable_memory()):
         raise UserError(
-            f"{setup.spec.name} would need about {needed / 1e9:,.0f} GB for {users - 1:,} users and {items - 1:,} "
-            f"items, and this machine has {present / 1e9:,.0f} GB. Use UAMF or MF with a modest embedding_size, or "
-            "keep fewer items with item_inter_num_interval."
+            f"{setup.spec.name} would need about {gigabytes(needed)} for {users - 1:,} users and {items - 1:,} "
+            f"items, and this process may use {gigabytes(usable)}. Use UAMF or MF with a modest embedding_size, "
+            "or keep fewer items with item_inter_num_interval."
         )

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import torch
 from recbole.evaluator.register import metrics_dict
 from threadpoolctl import threadpool_limits
 
-from recbole_conf.backend import patches
+from recbole_conf.backend import global_state, patches
 from recbole_conf.configure import resolve
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.logs import errors_only
@@ -25,13 +24,12 @@ from recbole_conf.store.contents import CURVES
 from recbole_conf.store.folder import RESULT
 
 Summary = dict[str, Any]
-_ONE_AT_A_TIME = threading.Lock()  # runs in one process would share its random generators
 
 
 def run_job(job: Job) -> Summary:
     """The run's result, curves and per-user metrics, or else its `error`."""
     try:
-        with _ONE_AT_A_TIME, patches.quiet(), threadpool_limits(job.threads), errors_only():
+        with global_state.borrowed(), patches.quiet(), threadpool_limits(job.threads), errors_only():
             torch.set_num_threads(job.threads)
             return _run(job)
     except UserError as error:

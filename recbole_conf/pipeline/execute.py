@@ -3,11 +3,12 @@
 import hashlib
 from dataclasses import replace
 
-from recbole_conf.backend import patches
+from recbole_conf.backend import global_state, patches
 from recbole_conf.backend.forecast_plan import plan_forecast
 from recbole_conf.backend.loading import judge_ratings, read_source
 from recbole_conf.configure import Setup
 from recbole_conf.core.version import __version__
+from recbole_conf.evaluation.list_metrics import require_measurable
 from recbole_conf.finished_run import Run
 from recbole_conf.pipeline.forecast_run import ForecastRun
 from recbole_conf.pipeline.held_out_run import HeldOutRun
@@ -21,6 +22,7 @@ from recbole_conf.store import folder
 _COSMETIC = ("output_dir", "checkpoint_dir", "data_path", "show_progress", "state", "report")
 
 
+@global_state.borrowed()
 @patches.quiet()
 def execute(setup: Setup) -> Run:
     watch = Stopwatch()
@@ -42,7 +44,9 @@ def prepare(setup: Setup) -> ForecastRun | HeldOutRun:
     )
     plan = plan_forecast(source, setup.settings)
     setup = replace(setup, settings=setup.settings.with_horizon(plan.backtest.horizon if plan else None))
-    return ForecastRun(setup, plan) if plan else HeldOutRun(setup, source)
+    run = ForecastRun(setup, plan) if plan else HeldOutRun(setup, source)
+    require_measurable(setup.settings.evaluation.topk, *(size - 1 for size in run.split.train.shape))
+    return run
 
 
 def fingerprint(settings: Settings, data_digest: str) -> str:

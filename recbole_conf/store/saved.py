@@ -63,7 +63,7 @@ def save_run(path: Path, fitted: Fitted, result: dict[str, Any], curves: dict[st
 
 
 @patches.quiet()
-def open_run(path: Path, model_class: type | None, use_gpu: bool) -> SavedRun:
+def open_run(path: Path, model_class: type | None, use_gpu: bool, gpu_id: int = 0) -> SavedRun:
     contents = read_contents(path)
     for migrate in _MIGRATIONS[contents.result["format_version"] - 1 :]:
         contents = migrate(contents)
@@ -73,7 +73,7 @@ def open_run(path: Path, model_class: type | None, use_gpu: bool) -> SavedRun:
         raise UserError(
             f"{path} holds your own model. Open it in Python: recbole_conf.load(path, model={name})."
         )
-    setup = _setup(contents.settings | {"use_gpu": use_gpu, "gpu_id": 0}, model_class)
+    setup = _setup(contents.settings | {"use_gpu": use_gpu, "gpu_id": gpu_id}, model_class)
     dataset, split = restore_data(contents.data, dataset_class(setup.settings), setup.config())
     try:
         model = restore_model(saved["model"], setup, dataset, split.train)
