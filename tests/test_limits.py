@@ -79,10 +79,10 @@ def test_lists_that_are_far_too_long(as_dataset, items, users, k, expected):
     assert expected in refusal("run", "--model=EASE", f"--dataset={path}", f"--topk=[10,{k}]")
 
 
-def doubling(opening, closing):
+def multiplying(opening, closing):
     """Eleven lines, each of which stands for nine of the one before."""
-    lines = [f"a{n}: &a{n} {opening}{', '.join([f'*a{n - 1}'] * 9)}{closing}" for n in range(1, 10)]
-    return "\n".join(["a0: &a0 {x: 1}", *lines, "topk: *a9"])
+    lines = [f"  - &a{n} {opening}{', '.join([f'*a{n - 1}'] * 9)}{closing}" for n in range(1, 10)]
+    return "\n".join(["topk:", "  - &a0 {x: 1}", *lines])
 
 
 @pytest.mark.parametrize(
@@ -90,8 +90,8 @@ def doubling(opening, closing):
     [
         ("topk: " + "[" * 5000 + "]" * 5000, "levels deep"),
         ("topk: &itself [*itself]", "levels deep"),
-        (doubling("[", "]"), "aliases"),
-        (doubling("{<<: [", "]}"), "aliases"),
+        (multiplying("[", "]"), "aliases"),
+        (multiplying("{<<: [", "]}"), "aliases"),
     ],
     ids=["deep", "circular", "aliases", "merges"],
 )
