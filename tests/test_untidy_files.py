@@ -167,7 +167,7 @@ def test_a_pipe_loses_no_pair_and_every_pair_gets_a_row(run, capsys):
 
 
 def test_more_lines_than_memory_can_hold_are_refused_before_any_is_parsed(monkeypatch):
-    monkeypatch.setattr(table, "memory_limit", lambda: 10**6)
+    monkeypatch.setattr(table, "usable_memory", lambda: 10**6)
     monkeypatch.delattr(table, "open_grid")
     with pytest.raises(UserError, match="more than 10,000 lines"):
         read("a,b\n" * 20_000)

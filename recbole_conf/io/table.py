@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from recbole_conf.core.errors import UserError
-from recbole_conf.core.machine import memory_limit
 from recbole_conf.io import columns, times, values
 from recbole_conf.io.grid import layout_remedy, open_grid
 from recbole_conf.io.input_file import InputFile
+from recbole_conf.io.machine import gigabytes, usable_memory
 
 _BYTES_FOR_A_ROW = 100  # in a run, at its peak
 _GUARDED = re.compile(r"^'(?='*[-=+@])")  # how a CSV file keeps a spreadsheet from taking text for a formula
@@ -164,10 +164,10 @@ class Table:
 
 def whole_file(path: Path) -> InputFile:
     """A file that is to be held in memory, unless it plainly cannot be."""
-    file, limit = InputFile(path), memory_limit()
+    file, limit = InputFile(path), usable_memory()
     if file.suffix not in (".parquet", ".pq") and file.has_more_lines_than(most := limit // _BYTES_FOR_A_ROW):
         raise UserError(
-            f"{file.name} has more than {most:,} lines, the limit for {limit / 1e9:.0f} GB of memory. "
+            f"{file.name} has more than {most:,} lines, the limit for {gigabytes(limit)} of memory. "
             "Use a sample of its rows."
         )
     return file
