@@ -12,7 +12,7 @@ from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.core.protocols import Event
 from recbole_conf.io.machine import gigabytes, usable_memory
-from recbole_conf.model.drawing_scorer import DrawingScorer, draws_when_scoring
+from recbole_conf.model.drawing_scorer import DrawingScorer
 from recbole_conf.model.scorer import ModelScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor
@@ -41,8 +41,7 @@ def build_recommender(
     abilities = (
         setup.spec.abilities.with_methods_of(model) if setup.spec.origin == "user" else setup.spec.abilities
     )
-    may_draw = setup.spec.origin == "user" or draws_when_scoring(model)
-    scorer = (DrawingScorer if may_draw else ModelScorer)(model, abilities, dataset)
+    scorer = (DrawingScorer if abilities.draws_to_score else ModelScorer)(model, abilities, dataset)
     evaluation, ratings = setup.settings.evaluation, None
     if setup.spec.abilities.predicts_ratings:
         features = RatingFeatures(history, model.scale, model.marginal.cpu().numpy())

@@ -82,7 +82,7 @@ def test_lists_that_are_far_too_long(as_dataset, items, users, k, expected):
 def multiplying(opening, closing):
     """Eleven lines, each of which stands for nine of the one before."""
     lines = [f"  - &a{n} {opening}{', '.join([f'*a{n - 1}'] * 9)}{closing}" for n in range(1, 10)]
-    return "\n".join(["topk:", "  - &a0 {x: 1}", *lines])
+    return "\n".join(["epochs:", "  - &a0 {x: 1}", *lines])
 
 
 @pytest.mark.parametrize(

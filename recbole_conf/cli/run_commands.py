@@ -48,8 +48,10 @@ def run(settings: tuple[str, ...]) -> None:
     setup = resolve(files, flags)
     logging.getLogger("recbole_conf").setLevel(setup.settings.run.state)
     finished = execute(setup)
-    click.echo(result_table(finished.result, setup.settings.evaluation.metric_decimal_place))
-    click.echo(f"\nRun folder: {finished.path}", err=True)
+    try:
+        click.echo(result_table(finished.result, setup.settings.evaluation.metric_decimal_place))
+    finally:
+        click.echo(f"\nRun folder: {finished.path}", err=True)
 
 
 @click.command()

@@ -108,7 +108,9 @@ class InputFile:
         try:
             self.check_size(sum(member.file_size for member in ZipFile(source).infolist()))
             first, *others = openpyxl.load_workbook(source, read_only=True, data_only=True).worksheets
-            self.sheet = f"the sheet '{first.title}'" + f", the first of {len(others) + 1}" * bool(others)
+            self.sheet = f"the sheet '{first.title}'"
+            if others:  # so that any message shows it, should the data be in another
+                self.name += f" (the first of its {len(others) + 1} sheets)"
             csv.writer(text).writerows(
                 [unescape(cell) if isinstance(cell, str) else cell for cell in row]
                 for row in first.iter_rows(values_only=True)

@@ -30,6 +30,7 @@ class Abilities:
     scores_agree: `predict` and `full_sort_predict` give the same scores, in new tensors.
     is_fitted_when_built: Its constructor does all the work, as EASE's does.
     is_backbone: ConfGNNRec can wrap it.
+    draws_to_score: Scoring may use the process's random generators.
     """
 
     predicts_ratings: bool = False
@@ -40,6 +41,7 @@ class Abilities:
     scores_agree: bool = False
     is_fitted_when_built: bool = False
     is_backbone: bool = False
+    draws_to_score: bool = False
 
     def with_methods_of(self, model: object) -> Abilities:
         return replace(

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from torch import nn
 
 from recbole_conf.backend import global_state
 from recbole_conf.core.arrays import Places
@@ -12,13 +11,6 @@ from recbole_conf.core.protocols import Scores
 from recbole_conf.core.queries import Queries
 from recbole_conf.distributions import Distribution
 from recbole_conf.model.scorer import ModelScorer
-
-_DRAWING = {"Random", "ADMMSLIM", "KTUP", "MacridVAE", "DiffRec", "LDiffRec"}
-
-
-def draws_when_scoring(model: nn.Module) -> bool:
-    """Whether it is, or wraps, one of the stock models that do."""
-    return any(type(part).__name__ in _DRAWING for part in model.modules())
 
 
 class DrawingScorer(ModelScorer):

@@ -59,6 +59,7 @@ def _for_class(model: type) -> ModelSpec:
     return replace(spec, name=model.__name__, source=model, origin="user", inherited=defaults).can(
         scores_agree=False,
         is_fitted_when_built=False,
+        draws_to_score=True,
     )
 
 

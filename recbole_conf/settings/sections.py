@@ -142,7 +142,7 @@ class RunSettings(Section):
 class DataSettings(Section):
     data_path: Text = Field(description="the folder that holds a folder for each dataset")
     download_url: Maybe[Text] = Field(
-        description="a zip to fetch a missing dataset from, in place of RecBole's"
+        description="a zip to fetch a missing dataset from, in place of the usual one"
     )
     download_timeout: Positive = Field(description="seconds of silence after which a download fails")
     benchmark_filename: Maybe[Annotated[ListOf[Text], Field(min_length=2, max_length=3)]] = Field(
