@@ -90,3 +90,25 @@ def test_the_run_prints_each_levels_share(run, rows, caplog):
     with caplog.at_level("INFO"):
         run("Biases", rows)
     assert "Ratings: 0 (25.0%), 1 (" in caplog.text
+
+
+@pytest.mark.parametrize("likes_alone", [False, True])
+@pytest.mark.parametrize("is_forecast", [False, True])
+def test_where_repeats_are_allowed_likes_come_again_and_dislikes_do_not(run, is_forecast, likes_alone):
+    rows = made_up_log(users=600) if is_forecast else made_up_rows(300)
+    rows = rows.drop_duplicates(["user_id", "item_id"]).assign(rating=lambda rows: 1 * (rows.rating >= 3))
+    done = run("Pop", rows, repeatable=True, val_interval={"rating": "[1,1]"} if likes_alone else None)
+    assert (done.result["event"]["kind"] == "forecast") == is_forecast
+    served = set(pairs(recbole_conf.load(done.path).recommend()))
+    assert served & set(pairs(rows.query("rating == 1"))) and not served & set(
+        pairs(rows.query("rating == 0"))
+    )
+    known = pd.concat(read_table(done, f"split/{part}") for part in ("train", "valid"))
+    assert not set(pairs(read_table(done, "topk"))) & set(pairs(known.query("rating == 0")))
+
+
+@pytest.mark.parametrize("share", [0.03, 0.6])
+def test_a_code_for_not_rated_never_sets_the_scale(run, rows, share):
+    rows.loc[rows.sample(frac=share, random_state=0).index, "rating"] = 99
+    with pytest.raises(UserError, match="the rating 99 lies far from the others"):
+        run("Biases", rows)

@@ -14,6 +14,7 @@ from support import pairs, parts, read_table
 
 from recbole_conf import UserError
 from recbole_conf.cli import main
+from recbole_conf.core.clock import in_seconds
 from recbole_conf.io import table, text_file
 
 
@@ -198,3 +199,40 @@ def test_a_later_row_without_a_rating_erases_none(run, rows):
     views = rows.assign(rating=np.nan, timestamp=rows.timestamp + 10**4)
     assert pd.concat(parts(pd.concat([rows, views]))).rating.sum() == rows.rating.sum()
     assert read_table(run("Biases", pd.concat([rows, views])), "predictions").rating.notna().sum() > 60
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2021-07-06 15:24:35 GMT+2",
+        "2021-07-06 10:54:35 UTC-2:30",
+        "Tue Jul 06 2021 15:24:35 GMT+0200 (Central European Summer Time)",
+        "2021/07/06 03:24:35 PM GMT+2",
+    ],
+)
+def test_a_zone_named_after_gmt_lies_on_the_side_that_people_mean(written):
+    assert set(read(f"user,item,time\na,x,{written}\nb,y,{written}\n").timestamp) == {1625577875}
+
+
+@pytest.mark.parametrize(("written", "after_midnight"), [(2021070613, 46800), (20210706132435, 48275)])
+def test_a_date_and_clock_in_digits_is_no_time_since_1970(written, after_midnight):
+    assert in_seconds(np.array([written], float), None)[0] == 1625529600 + after_midnight
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "message"),
+    [
+        ("user,item,time\na,x,1625577875\nb,y,1625577876000\nc,z,1625577877\n", {}, "line 3: the times mix"),
+        ("user,title,hotel\na,Great,x\nb,Great,y\n", {}, "'title' and 'hotel' could each be"),
+        ("user,item,created_at,order_date\na,x,2019-01-01,2021-01-31\n", {}, "Name one with TIME_FIELD"),
+        ("501,502,503\n1,0,5\n2,3,0\n", {"layout": "matrix"}, "line 1 looks like the items' names"),
+        ("user,item\n山田a,x\n山田b,y\n".encode("shift_jis"), {}, "name its encoding"),
+    ],
+)
+def test_what_could_be_meant_otherwise_is_refused(content, settings, message):
+    with pytest.raises(UserError, match=message):
+        read(content, **settings)
+
+
+def test_an_apostrophe_in_a_users_own_csv_stays():
+    assert read("user,item\n=1+1,x\n'=1+1,x\n").user_id.tolist() == ["'=1+1", "=1+1"]

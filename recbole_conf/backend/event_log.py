@@ -108,7 +108,7 @@ class EventLog:
         seconds = in_seconds(rows[self.source.time_field].to_numpy(), self.settings.data.time_unit)
         if moment < self.end:
             rows = rows[:0] if seconds is None else rows[seconds <= moment]
-        return names.pairs_in(rows[self.source.uid_field], rows[self.source.iid_field])
+        return names.known_events(rows, *self.source.event_fields[:3])
 
     def _renumbered(self, events: Events, names: Vocabularies) -> Events:
         users = np.r_[0, names.users.numbers(self.names.users.ids[1:])]

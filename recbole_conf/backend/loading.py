@@ -13,7 +13,7 @@ from recbole_conf.backend.knowledge_dataset import KnowledgeDataset
 from recbole_conf.backend.locate import Location, locate
 from recbole_conf.core.chance import scrambled
 from recbole_conf.core.errors import UserError
-from recbole_conf.core.events import Events
+from recbole_conf.core.events import Events, are_likes_and_dislikes
 from recbole_conf.core.vocabulary import Vocabularies
 from recbole_conf.settings.sections import Settings
 from recbole_conf.splitting import splitters
@@ -47,8 +47,8 @@ def judge_ratings(source: Dataset, settings: Settings, predicts_ratings: bool) -
             rating_checks.require_stated_scale(ratings, settings.data.rating_scale)
         elif predicts_ratings:
             rating_checks.require_plain_scale(ratings, settings.model)
-    source.has_dislikes = field in source.inter_feat and rating_checks.are_likes_and_dislikes(
-        source.inter_feat[field].dropna()
+    source.has_dislikes = field in source.inter_feat and are_likes_and_dislikes(
+        source.inter_feat[field].dropna().to_numpy()
     )
     if not source.has_dislikes:
         return settings
@@ -71,7 +71,7 @@ def split_source(source: Dataset, settings: Settings) -> tuple[Dataset, Split]:
     order = _order(events, dataset.vocabularies, settings)
     split = Split.of(events, _splitter(settings, dataset), order, evaluation.drop_unseen_items)
     if data.val_interval or evaluation.drop_unseen_items:
-        had = dataset.vocabularies.pairs_in(*(source.inter_feat[field] for field in source.event_fields[:2]))
+        had = dataset.vocabularies.known_events(source.inter_feat, *source.event_fields[:3])
         kept = split.train.pairs | split.valid.pairs | split.test.pairs
         split = replace(split, left_out=had.take(~kept.contains(had.users, had.items)))
     counts = (*(size - 1 for size in events.shape), *map(len, split.parts.values()))

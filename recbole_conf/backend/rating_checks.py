@@ -21,11 +21,6 @@ _SLIPS, _LONE_SLIPS = (
 )  # the largest share of rows that can be slips: beyond a gap, and without one
 
 
-def are_likes_and_dislikes(ratings: pd.Series) -> bool:
-    levels = set(ratings.unique())
-    return 1 in levels and len(levels) > 1 and levels <= {-1, 0, 1}
-
-
 def describe_scale(ratings: pd.Series) -> None:
     shares = ratings.value_counts(normalize=True).sort_index()
     if len(shares) > MOST_LEVELS:
@@ -56,7 +51,8 @@ def require_plain_scale(ratings: pd.Series, model: str) -> None:
         if (bound := _last_before_slips(sign * levels[::sign], counts[::sign])) is not None:
             raise UserError(
                 f"{_first(ratings[sign * ratings > bound])} lies far from the others, which end at {sign * bound:g}. "
-                "Mend it or, if it is right, state the scale, as in --rating_scale=[1,10]."
+                "Mend it, filter it out with val_interval or, if it is right, state the scale, as in "
+                "--rating_scale=[1,10]."
             )
     low, high = ratings.quantile([0.1, 0.9])
     if len(levels) > MOST_LEVELS and levels[-1] - levels[0] > _LONGEST_TAIL * max(
@@ -77,6 +73,8 @@ def _last_before_slips(levels: np.ndarray, counts: np.ndarray) -> float | None:
     is_slip = is_apart & (above <= max(1, _SLIPS * total)) & (total >= 20)
     if len(levels) <= MOST_LEVELS:  # one row alone, a step beyond a level that many rows have
         is_slip |= (above == 1) & (above <= _LONE_SLIPS * total) & (counts[:-1] > _SLIPS * total)
+    # A last level that is very far off, such as 99 for "not rated", is none however many rows have it.
+    is_slip[-1] |= len(levels) > 3 and gaps[-1] > 2 * (levels[-2] - levels[0])
     is_slip[0] = False
     has_long_tail = (
         len(levels) > MOST_LEVELS and is_slip.any() and _is_skewed(levels, counts, int(is_slip.argmax()))

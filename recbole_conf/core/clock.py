@@ -15,7 +15,7 @@ _SINCE_1970 = {
     "nanoseconds": 10**9,
 }  # in a second
 _LONGER = {"minutes": 60, "hours": 3600, "days": DAY, "weeks": 7 * DAY}
-_PLAINLY_DATED = 1e8, 4.1e9  # 1973 to 2099, in seconds
+PLAINLY_DATED = 1e8, 4.1e9  # 1973 to 2099, in seconds
 
 
 def in_seconds(times: np.ndarray, unit: str | None) -> np.ndarray | None:
@@ -23,27 +23,30 @@ def in_seconds(times: np.ndarray, unit: str | None) -> np.ndarray | None:
     known = times[~np.isnan(times)]
     if not len(known):
         return None
+    if unit in (None, "yyyymmdd") and (seconds := _from_digits(times)) is not None:
+        return seconds
     if unit is None:
-        low, high = _PLAINLY_DATED
+        low, high = PLAINLY_DATED
         usual = np.median(known)
         unit = next((name for name, parts in _SINCE_1970.items() if low <= usual / parts < high), None)
     if unit in _SINCE_1970:
         return times / _SINCE_1970[unit]
     if unit in _LONGER:
         return times * float(_LONGER[unit])
-    seconds = _from_digits(times)
-    if seconds is None and unit:
+    if unit:
         raise UserError("time_unit is yyyymmdd, but not every time is a date such as 20240131.")
-    return seconds
+    return None
 
 
 def _from_digits(times: np.ndarray) -> np.ndarray | None:
-    """From numbers such as 20240131; None unless all are dates."""
+    """From numbers such as 20240131, which may go on to the hour, minute or second. None unless all are dates."""
     known = times[~np.isnan(times)]
-    if known.min() < 1900_01_01 or known.max() > 2099_12_31 or (known % 1).any():
+    digits = len(f"{known.max():.0f}")
+    years = np.array([known.min(), known.max()]) // 10.0 ** (digits - 4)
+    if digits not in (8, 10, 12, 14) or years[0] < 1900 or years[1] > 2099 or (known % 1).any():
         return None
     distinct, which = np.unique(known.astype(np.int64), return_inverse=True)
-    dates = pd.to_datetime(distinct.astype(str), format="%Y%m%d", errors="coerce")
+    dates = pd.to_datetime(distinct.astype(str), format="%Y%m%d%H%M%S"[: digits - 2], errors="coerce")
     if dates.hasnans:
         return None
     seconds = np.full(len(times), np.nan)
@@ -53,7 +56,7 @@ def _from_digits(times: np.ndarray) -> np.ndarray | None:
 
 def date_of(seconds: float) -> str:
     """A moment in UTC, for people. Times that count from their own start are given in days."""
-    if not _PLAINLY_DATED[0] <= seconds < 2.5e11:
+    if not PLAINLY_DATED[0] <= seconds < 2.5e11:
         return f"day {seconds / DAY:g}"
     return str(np.datetime64(int(seconds), "s")).replace("T", " ").removesuffix(" 00:00:00")
 

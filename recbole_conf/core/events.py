@@ -13,6 +13,12 @@ from recbole_conf.core.pairs import PairSet
 from recbole_conf.core.queries import Histories, Queries
 
 
+def are_likes_and_dislikes(ratings: np.ndarray) -> bool:
+    """Whether the levels are 1, and 0, -1 or both."""
+    levels = set(pd.unique(ratings))
+    return 1 in levels and len(levels) > 1 and levels <= {-1, 0, 1}
+
+
 @dataclass(frozen=True)
 class Events:
     """One entry in each array for each event.
@@ -31,6 +37,19 @@ class Events:
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
     as_of: float | None = None
 
+    @classmethod
+    def joined(cls, *parts: Events | None) -> Events:
+        """Those that are not None, end to end. Where a part has no ratings or times, they are NaN."""
+        given = [part for part in parts if part is not None]
+
+        def column(name: str) -> np.ndarray:
+            found = [(getattr(part, name), len(part)) for part in given]
+            return np.concatenate(
+                [np.full(size, np.nan) if values is None else values for values, size in found]
+            )
+
+        return cls(column("users"), column("items"), column("ratings"), column("times"), given[0].shape)
+
     def __len__(self) -> int:
         return len(self.users)
 
@@ -43,6 +62,17 @@ class Events:
         """The events that have a rating."""
         known = np.zeros(len(self), bool) if self.ratings is None else ~np.isnan(self.ratings)
         return self if known.all() else self.take(known)
+
+    @cached_property
+    def disliked(self) -> PairSet:
+        """The pairs whose latest rating is a dislike. There are none on a scale such as stars."""
+        rated = self.rated
+        if rated.ratings is None or not are_likes_and_dislikes(rated.ratings):
+            return PairSet.empty(self.shape)
+        if rated.times is not None:
+            rated = rated.take(np.argsort(np.nan_to_num(rated.times, nan=-np.inf), kind="stable"))
+        latest = rated.take(rated.one_for_each_pair("last"))
+        return latest.take(~latest.is_hit(1)).pairs
 
     def take(self, rows: np.ndarray) -> Events:
         ratings, times = (None if values is None else values[rows] for values in (self.ratings, self.times))

@@ -61,16 +61,12 @@ class Vocabularies:
         ids = {"user_id": self.users.respelt(rows.user_id), "item_id": self.items.respelt(rows.item_id)}
         return rows.assign(**{name: pd.Series(values, rows.index, object) for name, values in ids.items()})
 
-    def pairs_in(self, users: pd.Series, items: pd.Series) -> Events:
-        """Those of these pairs of ids of which both are known."""
-        pairs = Events(
-            self.users.numbers(users),
-            self.items.numbers(items),
-            None,
-            None,
-            (len(self.users), len(self.items)),
-        )
-        return pairs.take((pairs.users > 0) & (pairs.items > 0))
+    def known_events(self, rows: pd.DataFrame, user: str, item: str, rating: str) -> Events:
+        """The rows of which both ids are known, without their times. The others name the columns."""
+        ratings = rows[rating].to_numpy(float) if rating in rows else None
+        shape = len(self.users), len(self.items)
+        events = Events(self.users.numbers(rows[user]), self.items.numbers(rows[item]), ratings, None, shape)
+        return events.take((events.users > 0) & (events.items > 0))
 
     def frame(self, events: Events) -> pd.DataFrame:
         """Events with their original ids."""

@@ -85,7 +85,7 @@ def _pairs_of(
     # Where the test hides the outcomes, one below the threshold is neither a hit nor a miss.
     no_misses = fold.outcomes.pairs if fold.event.hides_outcomes else fold.relevant
     is_miss = np.isfinite(scores[rows, items]) & ~no_misses.contains(users[rows], items)
-    if fold.withheld is not None:
+    if fold.withheld is not None or fold.event.allows_repeats:  # a history alone is struck out already
         is_miss &= ~fold.hidden.contains(users[rows], items)
     rows, items, band = rows[is_miss], items[is_miss], band[is_miss]
 

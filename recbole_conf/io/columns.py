@@ -23,9 +23,9 @@ _USUAL = {
     "RATING_FIELD": ("rating", "ratings userrating bookrating starrating stars overall score", "label liked"),
     "TIME_FIELD": (
         "timestamp",
-        "unixreviewtime datetime ratedat createdat ts",
+        "unixreviewtime datetime ratedat ts",
+        "createdat eventtime eventtimestamp eventdate invoicedate orderdate purchasedate transactiondate tdat",
         "date time",
-        "eventtime eventtimestamp eventdate invoicedate orderdate purchasedate transactiondate tdat",
     ),
 }
 _GRAPH = {
@@ -39,6 +39,10 @@ _NAMES_FOR_IDS = ("title", "username", "customername")
 _LIKE_AN_ID = re.compile(r"(id|code|sku|asin|isbn|key|number)$")
 _OF_AN_EVENT = re.compile(
     r"order|invoice|session|review(?!er)|transaction|event|basket|store|category|zip|post|country"
+)
+_DESCRIBING = re.compile(
+    r"genre|year|tag|text|body|comment|summary|description|price|quantity|author|director|date|time|helpful|verified"
+    r"|^(age|gender|sex|index|rank|known|mean|std|lower|upper|hit)$|confidence|^unnamed"
 )
 _TYPED = re.compile(r"(.*):(token_seq|float_seq|token|float)", re.IGNORECASE | re.DOTALL)
 
@@ -96,12 +100,18 @@ def _refuse_name_beside_id(
 ) -> None:
     """A title may be a review's, and two people may share a name."""
     for place, name in enumerate(names):
-        if (
-            place not in places.values()
-            and _LIKE_AN_ID.search(_folded(name))
-            and not _OF_AN_EVENT.match(_folded(name))
-        ):
+        if place not in places.values() and _could_be_id(_folded(name), role):
             raise UserError(
                 f"In {source}, the columns '{names[places[field]]}' and '{name}' could each be {field}. "
                 f"Name one with {role}."
             )
+
+
+def _could_be_id(name: str, role: str) -> bool:
+    """Items go by any word, such as hotel, so for them it is any column that is not plainly something else."""
+    if not name or _OF_AN_EVENT.match(name):
+        return False
+    if _LIKE_AN_ID.search(name):
+        return True
+    is_usual = any(name in group.split() for groups in _USUAL.values() for group in groups)
+    return role == "ITEM_ID_FIELD" and not is_usual and not _DESCRIBING.search(name)

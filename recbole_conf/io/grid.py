@@ -224,6 +224,10 @@ def _unfolded(blocks: Iterator[pd.DataFrame], place: str, is_jester: bool) -> It
             [values.numbers(cells[n].rename("a cell"), place) for n in cells.columns[has_lead:]], 1
         )
         is_rated = (matrix != (_NOT_RATED_IN_JESTER if is_jester else 0)) & ~np.isnan(matrix)
+        if first == 1 and not has_lead and _starts_with_names(matrix):
+            raise UserError(
+                f"{place} {cells.index[0]} looks like the items' names. Remove it, or add a first column of users."
+            )
         if is_jester and len(
             wrong := cells.index[is_rated.sum(axis=1) != values.numbers(cells[0].rename("a cell"), place)]
         ):
@@ -234,6 +238,13 @@ def _unfolded(blocks: Iterator[pd.DataFrame], place: str, is_jester: bool) -> It
         )
         yield pd.DataFrame({0: ids[0], 1: ids[1], 2: matrix[is_rated]}, cells.index[rows])
         first += len(cells)
+
+
+def _starts_with_names(matrix: np.ndarray) -> bool:
+    """Whether the first line's numbers all differ, and most of them are above any rating below."""
+    if min(matrix.shape) < 3 or np.isnan(matrix[0]).any():
+        return False
+    return len(set(matrix[0])) == matrix.shape[1] and np.median(matrix[0]) > np.nan_to_num(matrix[1:]).max()
 
 
 def _has_labels(line: pd.Series) -> bool:

@@ -134,7 +134,8 @@ class Table:
         kind, cells = self.types[field], cells.rename(field)
         if kind == "token":
             is_csv = isinstance(self.source, InputFile) and self.source.suffix == ".csv"
-            return values.tokens(cells, _GUARDED if is_csv else None)
+            is_our_output = is_csv and "raw_confidence" in self.names
+            return values.tokens(cells, _GUARDED if is_our_output else None)
         if kind != "float":
             return values.sequences(cells, kind, self.settings["seq_separator"], self.place)
         if field == self.settings["TIME_FIELD"]:

@@ -12,6 +12,7 @@ from typing import IO
 import charset_normalizer
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 
 from recbole_conf.core.errors import UserError
 from recbole_conf.io.input_file import InputFile
@@ -83,7 +84,7 @@ class TextFile:
             for block in self._blocks(text, min(_BLOCK, max(2 * _MOST_CELLS // (width + 1), 2**14))):
                 lines: list[str] = []  # those that a search for quotes has read
                 block, cells = block.replace(separator, one), None
-                if '"' in block:
+                if '"' in block and (cells := _neatly_quoted(block, one, first, width)) is None:
                     lines = _lines_of(block)
                     cells = self._quoted(
                         lines, lambda: self._line(text).replace(separator, one), one, first, width
@@ -186,6 +187,7 @@ class TextFile:
 # Three accented letters or signs in a row, two away from any plain letter, or a sign that stands for a letter.
 _NOT_WESTERN = re.compile(
     r"[^\0-\x7f]{3}|(?<![A-Za-z])[^\0-\x7f]{2}(?![A-Za-z])|[a-z][¹³¼¾¿£¥¯]|[£¥¯][a-z]|\ufffd"
+    r"|[A-Za-z][„“”†‡‰\u02c6\u02dc\u2039\u203a][A-Za-z]|ƒ[A-Za-z]"
 )
 
 
@@ -200,6 +202,28 @@ def _split(line: str, separator: str) -> list[str]:
 def _unwrapped(cell: str) -> str:
     is_wrapped = '"' in cell and re.fullmatch(r'"([^"]|"")*"', cell.strip())
     return cell.strip()[1:-1].replace('""', '"') if is_wrapped else cell
+
+
+def _neatly_quoted(block: str, separator: str, first: int, width: int) -> pd.DataFrame | None:
+    """The quick way, for a block in which each line is a whole row and quotes only wrap whole cells; else None."""
+    edge = rf"[^{re.escape(separator)}\r\n]"
+    wrapped = rf'"(?<!{edge}")[^"\r\n]*(?:""[^"\r\n]*)*"(?!{edge})'
+    if separator == " " or not separator.isascii() or '"' in re.sub(wrapped, "", block):
+        return None
+    names = list(map(str, range(width)))
+    try:
+        table = pyarrow.csv.read_csv(
+            io.BytesIO(block.encode()),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.string())),
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    if len(table) != block.count("\n") + (not block.endswith("\n")):  # an empty line would shift the numbers
+        return None
+    cells = {place: column.to_numpy() for place, column in enumerate(table.columns)}
+    return pd.DataFrame(cells, range(first, first + len(table)), dtype=object)
 
 
 def _quoted_rows(

@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api import types
 from pandas.tseries.api import guess_datetime_format
 
-from recbole_conf.core.clock import in_seconds
+from recbole_conf.core.clock import PLAINLY_DATED, in_seconds
 from recbole_conf.core.errors import UserError
 from recbole_conf.io.values import NOTHING, distinct_texts, numbers
 
@@ -18,6 +18,7 @@ OF_DAY = "time of day"  # the name of that column until it is added to the date
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-]\d")
+_NAMED_OFFSET = re.compile(r" ?(?:GMT|UTC) ?([-+])(\d\d?):?(\d\d)?( \(.*\))?$")
 _STATE_THE_FORMAT = "State the format, as in --time_format=%d/%m/%Y."
 
 
@@ -58,13 +59,15 @@ def whole_numbers(cells: pd.Series) -> pd.Series:
 def as_numbers(cells: pd.Series, stated_format: str | None, place: str) -> pd.Series:
     """Numbers as they are, and dates as seconds since 1970. Dates with no zone are taken as UTC."""
     if types.is_integer_dtype(cells) and not cells.hasnans and not stated_format:
-        return cells.astype(np.int64)
+        return _in_one_unit(cells.astype(np.int64), place)
     if types.is_datetime64_any_dtype(cells):
         return _seconds(pd.to_datetime(cells, utc=True))
     codes, texts = distinct_texts(cells)
     dates = pd.Series([None if text.lower() in NOTHING else text.upper() for text in texts], dtype=object)
     if not stated_format and _NUMBER.fullmatch(next(iter(dates.dropna()), "0")):
-        return numbers(cells, place)
+        return _in_one_unit(numbers(cells, place), place)
+    if not stated_format:
+        dates = dates.str.replace(_NAMED_OFFSET, _plain_offset, regex=True)
 
     def refusal(code: int, problem: str) -> UserError:
         return UserError(f"{place} {cells.index[np.argmax(codes == code)]}: '{texts[code]}' {problem}")
@@ -97,6 +100,23 @@ def with_clock(dates: pd.Series, clocks: pd.Series, place: str) -> pd.Series:
     return _whole_if_possible(
         pd.Series((dates.to_numpy(float) if days is None else days) + seconds[codes], dates.index)
     )
+
+
+def _plain_offset(match: re.Match[str]) -> str:
+    """People mean GMT+2 to be east of Greenwich, and the parser would take it to be west."""
+    return f" {match[1]}{int(match[2]):02}:{match[3] or '00'}"
+
+
+def _in_one_unit(times: pd.Series, place: str) -> pd.Series:
+    """Refuse seconds since 1970 beside milliseconds, which would sort wrongly."""
+    are_seconds, are_thousandths = (times.between(*np.multiply(PLAINLY_DATED, parts)) for parts in (1, 1000))
+    is_between = times.between(PLAINLY_DATED[1], 1000 * PLAINLY_DATED[0], inclusive="neither")
+    if are_seconds.any() and are_thousandths.any() and not is_between.any():
+        line = min(are_seconds, are_thousandths, key=np.count_nonzero).idxmax()
+        raise UserError(
+            f"{place} {line}: the times mix seconds and milliseconds. Write them all in one unit."
+        )
+    return times
 
 
 def _stated(stated: str) -> dict[str, object]:

@@ -45,17 +45,13 @@ class Fitted:
     @cached_property
     def held_out(self) -> Events:
         """What users have had beyond their histories: the validation and test rows, and any that a filter removed."""
-        parts = [
-            part for part in (self.split.valid, self.split.test, self.split.left_out) if part is not None
-        ]
-        users, items = np.concatenate([p.users for p in parts]), np.concatenate([p.items for p in parts])
-        return Events(users, items, None, None, self.split.train.shape)
+        return Events.joined(self.split.left_out, self.split.valid, self.split.test)
 
     @cached_property
     def hidden(self) -> PairSet:
         """The pairs that no list holds."""
         if self.recommender.event.allows_repeats:
-            return PairSet.empty(self.split.train.shape)
+            return Events.joined(self.held_out, self.split.train).disliked
         return self.split.train.pairs | self.held_out.pairs
 
     @cached_property

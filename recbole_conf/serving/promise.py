@@ -106,7 +106,7 @@ def _validation_lists(fitted: Fitted, k: int) -> list[Lists]:
     if not len(users):
         return []
     depth = min(k + int(split.valid.pairs.counts[users].max()), 20 * k, split.train.shape[1])
-    hidden = fitted.hidden if allows_repeats else split.train.pairs
+    hidden = split.train.disliked if allows_repeats else split.train.pairs
     found = fitted.recommender.recommend(split.train.queries(users), depth, hidden)
     pairs = users[found["row"]], found["item"]
 

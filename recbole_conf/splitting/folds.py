@@ -69,7 +69,9 @@ class Fold:
     @cached_property
     def hidden(self) -> PairSet:
         """The pairs that no list holds."""
-        return PairSet.empty(self.history.shape) if self.event.allows_repeats else self.known
+        return (
+            Events.joined(self.withheld, self.history).disliked if self.event.allows_repeats else self.known
+        )
 
     @cached_property
     def had(self) -> PairSet:
