@@ -85,6 +85,7 @@ valid_metric_bigger: ~  # follows from the metric
 valid_users: ~
 threshold: ~
 calibration: True
+export_scores: 0
 confidence_delta: ~     # a quarter of the rating range; with two levels, half
 interval_level: 0.9
 eval_batch_size: 2000000

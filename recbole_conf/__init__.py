@@ -13,9 +13,29 @@ from recbole_conf.core.version import __version__
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from recbole_conf.experiment.benchmark import Comparison
     from recbole_conf.finished_run import Run
 
-__all__ = ["UserError", "__version__", "load", "run"]
+__all__ = ["UserError", "__version__", "benchmark", "load", "run"]
+
+
+def benchmark(
+    suite: str | PathLike[str] | Mapping[str, Any],
+    output_dir: str | PathLike[str],
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Comparison:
+    """Run every model of a suite on every dataset, and compare them. Call it again to finish what is missing.
+
+    Args:
+        suite: A YAML file, the name of a shipped suite, or the same as a mapping, which may hold classes.
+        jobs: Runs at once, each in a process of its own. By default they take turns in this one.
+        scheduler: The address of a Dask cluster to run on instead.
+    """
+    from recbole_conf.experiment.benchmark import run_suite
+    from recbole_conf.experiment.suite import read_suite
+
+    return run_suite(read_suite(suite), Path(output_dir), jobs, scheduler)
 
 
 def run(
@@ -29,7 +49,7 @@ def run(
     Your random generators and torch's flags are left as they were. A run in another thread waits for this one.
 
     Args:
-        model: A model's name, or a subclass of RecBole's `GeneralRecommender`.
+        model: A model's name, or a subclass of RecBole's `GeneralRecommender` or its `module:Class`.
         dataset: A dataset's name, the path of a ratings file, or a frame of ratings.
         config_file_list: YAML files of settings; a later file wins over an earlier one.
         config_dict: Settings that win over the files.
@@ -45,13 +65,20 @@ def run(
     return execute(resolve(config_file_list or (), config_dict or {}, named))
 
 
-def load(path: str | PathLike[str], model: type | None = None, use_gpu: bool = True, gpu_id: int = 0) -> Run:
+def load(
+    path: str | PathLike[str],
+    model: type | str | None = None,
+    use_gpu: bool = True,
+    gpu_id: int = 0,
+    calibrator: type | str | None = None,
+) -> Run:
     """Open a finished run folder. The source data is not needed, and nothing is unpickled.
 
     Args:
-        model: The class, if the run was of your own model.
+        model: The class or its `module:Class`, if the run was of your own model.
         use_gpu: Use CUDA where there is a GPU, wherever the run was trained.
         gpu_id: Which of the GPUs here.
+        calibrator: Likewise, if your own calibrator gave the confidence.
 
     Raises:
         UserError: The folder is unfinished, damaged or of a newer format.
@@ -61,4 +88,4 @@ def load(path: str | PathLike[str], model: type | None = None, use_gpu: bool = T
     from recbole_conf.store.saved import open_run
 
     with global_state.borrowed():
-        return Run(**vars(open_run(Path(path).expanduser(), model, use_gpu, gpu_id)))
+        return Run(**vars(open_run(Path(path).expanduser(), model, use_gpu, gpu_id, calibrator)))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -10,8 +10,10 @@ import pandas as pd
 
 from recbole_conf.backend.config import Config
 from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.core.own_code import as_source
 from recbole_conf.metrics import keys
 from recbole_conf.registry.lookup import all_model_keys, find
+from recbole_conf.registry.own_parts import model_named, take_in_parts
 from recbole_conf.registry.spec import UNPICKLING, ModelSpec
 from recbole_conf.settings.checking import checked
 from recbole_conf.settings.files import PROPERTIES, read_defaults, read_settings, recbole_defaults
@@ -47,7 +49,7 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
     sources = [*map(read_settings, files), *overrides]
     given = merged(sources)
     _require_model_and_dataset(given)
-    spec = find(given["model"], given.get("backbone"))
+    spec = find(model_named(given["model"]), given.get("backbone"))
     frame = given["dataset"] if isinstance(given["dataset"], pd.DataFrame) else None
 
     overall, protocol = (
@@ -77,6 +79,7 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
     for key in UNPICKLING.keys() & declared:
         values[key] = _refuse_unpickling(key, values[key])
     settings = Settings.of(values, spec.section(defaults, undeclared))
+    settings = _with_parts(settings, spec)
     _check_metrics(settings, spec.abilities.predicts_ratings)
     return Setup(spec, settings, undeclared, frame)
 
@@ -135,11 +138,23 @@ def _refuse_unpickling(key: str, value: object) -> object:
     return UNPICKLING[key]
 
 
+def _with_parts(settings: Settings, spec: ModelSpec) -> Settings:
+    """With the user's own classes taken in, and each metric under its one spelling."""
+    take_in_parts(settings)
+    evaluation = settings.evaluation
+    spelt = {
+        "metrics": list(map(keys.respelt, evaluation.metrics)),
+        "valid_metric": keys.respelt(evaluation.valid_metric),
+    }
+    source = str(as_source(spec.source)) if spec.origin == "user" else None
+    return replace(settings, evaluation=evaluation.model_copy(update=spelt), model_source=source)
+
+
 def _check_metrics(settings: Settings, predicts_ratings: bool) -> None:
     evaluation = settings.evaluation
     key = evaluation.valid_metric
     for name in (*evaluation.metrics, keys.name_of(key)):
-        keys.check_metric(name, settings.model, predicts_ratings)
+        keys.check_metric(name, settings.model, predicts_ratings, evaluation.metrics, evaluation.calibration)
     keys.check_valid_metric(key, evaluation.topk, predicts_ratings)
     if keys.needs_calibrator(key) and not evaluation.calibration:
         raise UserError(f"valid_metric {key} needs calibration=True; raw_{key.lower()} does not.")

@@ -9,8 +9,7 @@ from recbole.evaluator import register as tables
 from support import ROOT, read_table
 
 import recbole_conf
-from recbole_conf.calibration.hit_calibrators import CALIBRATORS
-from recbole_conf.metrics import keys
+from recbole_conf.calibration.methods import CALIBRATORS
 from recbole_conf.metrics.catalogue import METRICS, Metric, Subject
 
 SOURCES = [path for path in (ROOT / "recbole_conf").rglob("*.py") if not path.stem.startswith("__")]
@@ -20,10 +19,8 @@ SOURCES = [path for path in (ROOT / "recbole_conf").rglob("*.py") if not path.st
 def extensible(monkeypatch):
     """Forgets what a test adds to the tables that follow from the catalogue."""
     before = dict(tables.metrics_dict)
-    keys.every_name.cache_clear()
     yield monkeypatch
     monkeypatch.undo()
-    keys.every_name.cache_clear()
     for name in tables.metrics_dict.keys() - before:
         del tables.metrics_dict[name]
 
@@ -67,8 +64,7 @@ class Constant:
 
 def test_one_row_of_the_table_makes_a_calibrator(run, extensible):
     extensible.setitem(CALIBRATORS, "constant", Constant)
-    extensible.setitem(keys.STAGES, "constant", "constant_")  # which follows from the table on import
-    done = run()
+    done = run(calibration=["auto", "constant"])
     assert done.metrics["constant_conf_auc@10"] == 0.5
     opened = recbole_conf.load(done.path).fitted.recommender
     assert opened.calibrators["constant"].rate == done.fitted.recommender.calibrators["constant"].rate

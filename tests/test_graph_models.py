@@ -106,7 +106,7 @@ def test_they_learn_what_popularity_cannot(run, as_dataset, name):
 
 
 def test_the_guide_to_ones_own_backbone(data):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
+    code, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
     names = {"__name__": "guide"}
     exec(code.replace('"ml-100k"', repr(str(data))), names)
     assert names["ranking"].model.backbone.mix.weight.grad.any()

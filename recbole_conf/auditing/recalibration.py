@@ -22,7 +22,9 @@ from recbole_conf.store.saved import SavedRun, save_run
 
 def with_new_list_calibrators(fitted: Fitted, fold: Fold) -> Fitted:
     _require_enough(len(fold.relevant), "relevant events of known users and items")
-    recommender = calibrate_lists(replace(fitted.recommender, event=fold.event), fold)
+    recommender = calibrate_lists(
+        replace(fitted.recommender, event=fold.event), fold, fitted.settings.evaluation.calibration
+    )
     past_lists, depth = [], samples.promise_depth(fitted.settings.evaluation.topk)
     if can_spare([fold]):
         past_lists = [

@@ -6,6 +6,7 @@ import copy
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -92,6 +93,14 @@ class Dataset(StockDataset):
             vars(dataset)[f"{kind}_feat"] = Interaction(
                 {k: v for k, v in columns.items() if k not in (fields or ())}
             )
+        return dataset
+
+    def labelled(self, threshold: float) -> Dataset:
+        """A copy of the rated rows, labelled 1 where the rating reaches the threshold and else 0."""
+        rows = self.events().rated
+        labels = {self.label_field: rows.is_hit(threshold).astype(np.float32)}
+        dataset = self.holding(replace(rows, extras={**rows.extras, **labels}))
+        dataset.set_field_property(self.label_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
         return dataset
 
     def is_of_events(self, field: str) -> bool:

@@ -61,8 +61,7 @@ def _plan(source: Dataset, settings: Settings) -> ForecastPlan:
         raise _NoForecast(f"no column '{source.time_field}' is loaded; TIME_FIELD names the column of times")
     if (seconds := _seconds(source, settings)) is None:
         raise _NoForecast("the times are not plainly dates; say what they count, as in --time_unit=days")
-    mode = settings.evaluation.eval_args.mode
-    if (mode.valid, mode.test) != ("full", "full"):
+    if settings.evaluation.eval_args.mode.of_lists != ("full", "full"):
         raise _NoForecast("eval_args.mode samples candidates, and a forecast ranks all items")
     span, step = float(np.nanmax(seconds)) - backtest.start_of(seconds), backtest.step_of(seconds)
     if settings.data.horizon == "auto":

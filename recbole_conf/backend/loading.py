@@ -85,7 +85,7 @@ def split_source(source: Dataset, settings: Settings) -> tuple[Dataset, Split]:
 
 def plan_of(split: Split, names: Vocabularies, settings: Settings) -> Plan:
     evaluation = settings.evaluation
-    modes = evaluation.eval_args.mode.valid, evaluation.eval_args.mode.test
+    modes = evaluation.eval_args.mode.of_lists
     return split.plan(
         evaluation.lowest_hit,
         names.users.keys,

@@ -1,5 +1,6 @@
 """The catalogue's metrics of lists, as RecBole metrics."""
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
@@ -43,9 +44,10 @@ class CatalogueMetric(AbstractMetric):
         return self.metric.function(*arrays)
 
 
-def register_metrics() -> None:
-    """Enter the metrics in RecBole's four tables."""
-    for name, metric in keys.every_name().items():
+def register_metrics(names: Iterable[str] = ()) -> None:
+    """Enter these metrics in RecBole's four tables; by default those of a usual run."""
+    for name in names or keys.every_name():
+        metric = keys.metric_of(name)
         if name in tables.metrics_dict or metric.needs_ratings:
             continue
         source, prefix = "rec" if metric.has_length else "row", keys.prefix_in(name)

@@ -1,8 +1,8 @@
-"""The calibrators of a list's confidence, and the table of those that every run fits."""
+"""Our calibrator of a list's confidence."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -10,12 +10,11 @@ import numpy as np
 import torch
 from scipy.special import expit
 
+from recbole_conf.calibration.classic import CEILING, RAW_SCORE
 from recbole_conf.calibration.logistic import fit_logistic
 from recbole_conf.calibration.network import Network
 from recbole_conf.core.arrays import Columns
-from recbole_conf.core.protocols import Calibrator
 
-CEILING = "ceiling"  # an optional column of X: the highest chance that the row's label can have
 # The fewest hits for which each kind of calibrator is used.
 NETWORK_HITS, LOGISTIC_HITS = 2000, 200
 
@@ -43,7 +42,7 @@ class NetworkCalibrator:
 
     @torch.no_grad()
     def fit(self, X: Columns, y: np.ndarray, sample_weight: np.ndarray | None = None) -> NetworkCalibrator:
-        self.inputs = self.inputs or [name for name in X if name != CEILING]
+        self.inputs = self.inputs or [name for name in X if name not in (CEILING, RAW_SCORE)]
         size, units = len(self.inputs), self._units() if self.kind == "network" else []
         network = self.network = Network(size, len(units), 1)
         for number, (direction, offset) in enumerate(units):
@@ -92,16 +91,3 @@ class NetworkCalibrator:
 
     def _matrix(self, X: Columns) -> np.ndarray:
         return np.stack([X[name] for name in self.inputs], axis=1)
-
-
-# `main` gives `confidence`. Each of the others is measured beside it, with its name as the metrics' prefix.
-# An entry is given the number of hits that there are to learn from.
-CALIBRATORS: dict[str, Callable[[int], Calibrator]] = {
-    "main": NetworkCalibrator,
-    "baseline": lambda n_hits: NetworkCalibrator(n_hits, ["log_rank", "log_activity"]),
-}
-
-
-def prefix_of(calibrator: str) -> str:
-    """What stands before `confidence`, and before a metric's name, for that calibrator."""
-    return "" if calibrator == "main" else f"{calibrator}_"

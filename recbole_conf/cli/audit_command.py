@@ -6,7 +6,14 @@ from typing import Any
 
 import click
 
-from recbole_conf.cli.options import READING, given, option, reading_options, reading_settings
+from recbole_conf.cli.options import (
+    READING,
+    given,
+    option,
+    own_part_options,
+    reading_options,
+    reading_settings,
+)
 
 
 @click.command(short_help="Hold a run's confidence against later events.")
@@ -24,6 +31,7 @@ from recbole_conf.cli.options import READING, given, option, reading_options, re
 @option("--tolerance", "R", "stated over observed may lie from 1/R to R (default: 1.25)")
 @option("--time_format", "FORMAT", "how the events' dates are written, if that is ambiguous")
 @reading_options
+@own_part_options
 def audit(
     run: str, events: str, lists: str | None, output_dir: str | None, recalibrate: bool, **options: Any
 ) -> int:
@@ -36,7 +44,9 @@ def audit(
     from recbole_conf.report.markup import plain_text
     from recbole_conf.store.saved import open_run
 
-    opened = open_run(Path(run).expanduser(), model_class=None, use_gpu=True)
+    opened = open_run(
+        Path(run).expanduser(), options.pop("model"), True, calibrator=options.pop("calibrator")
+    )
     default = Path("saved", f"audit-{opened.path.resolve().name}-{datetime.now():%Y%m%d-%H%M%S-%f}")
     folder = Path(output_dir).expanduser() if output_dir else default
     found = audit_run(opened, events, lists, folder, recalibrate, reading=reading, **given(options))

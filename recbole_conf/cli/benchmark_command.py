@@ -27,8 +27,9 @@ def benchmark(suite: str, output_dir: str, jobs: int | None, scheduler: str | No
         raise UserError("Give --jobs or --scheduler, not both: a cluster runs one job on each worker.")
     from recbole_conf.experiment.benchmark import run_suite
 
-    tables, failures = run_suite(checked_suite, Path(output_dir), jobs or 1, scheduler)
-    click.echo(tables)
+    comparison = run_suite(checked_suite, Path(output_dir), jobs or 1, scheduler)
+    failures = comparison.failures
+    click.echo(comparison.tables)
     click.echo(
         f"{failures} runs failed. " * bool(failures) + f"See {Path(output_dir, 'comparison.html')}", err=True
     )

@@ -46,3 +46,9 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def reading_settings(options: dict[str, Any]) -> dict[str, object]:
     return {key: checked(READING[key], value, key) for key, value in given(options).items()}
+
+
+def own_part_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """For a command that opens a run, which never imports a class that the folder names."""
+    command = option("--calibrator", "MODULE:CLASS", "if your own calibrator gave the confidence")(command)
+    return option("--model", "MODULE:CLASS", "if the run was of your own model")(command)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from recbole_conf.metrics.keys import STAGES
-from recbole_conf.metrics.summary import accuracy_rows, confidence_rows, event_sentences
+from recbole_conf.metrics.summary import accuracy_rows, confidence_rows, event_sentences, stages
 
 
 def result_table(result: Mapping[str, Any], digits: int) -> str:
@@ -17,14 +16,14 @@ def result_table(result: Mapping[str, Any], digits: int) -> str:
         texts = [
             "-" if cell is None else cell if isinstance(cell, str) else f"{cell:.{digits}f}" for cell in cells
         ]
-        return label.ljust(width) + "".join(cell.rjust(max(12, digits + 6)) for cell in texts)
+        return label.ljust(width) + "".join(f" {cell}".rjust(max(12, digits + 6)) for cell in texts)
 
     lines = [f"{result['model']} on {result['dataset']}", *event_sentences(result), ""]
     if not shown:
         return "\n".join([*lines, "There are no held-out rows to measure on."])
     lines.append(line("Accuracy", "valid", "test"))
     lines += [line(f"  {key}", *values) for key, values in accuracy_rows(valid, test).items()]
-    lines += ["", line(f"Confidence, {phase} rows", *STAGES)]
+    lines += ["", line(f"Confidence, {phase} rows", *stages(shown))]
     lines += [line(f"  {key}", *values) for key, values in confidence_rows(shown).items()]
     return "\n".join(
         [*lines, "", "raw: the model's own confidence. baseline: from user activity and rank alone."]

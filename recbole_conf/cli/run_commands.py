@@ -33,7 +33,7 @@ def run(settings: tuple[str, ...]) -> None:
       python run_recbole_conf.py --model=UAMF --dataset=ml-100k    the same, from a checkout
 
     \b
-      --model          a model's name; `recbole-conf models` lists them
+      --model          a name that `recbole-conf models` lists, or your module:Class
       --dataset        a name (looked up in data_path, then in RecBole, then downloaded) or a file's path
       --config_files   YAML files of the settings below
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from recbole_conf.backend import patches
-from recbole_conf.cli.options import given, option, reading_options, reading_settings
+from recbole_conf.cli.options import given, option, own_part_options, reading_options, reading_settings
 from recbole_conf.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -26,7 +26,10 @@ _output = option("--output", "FILE", "a .tsv, .csv, .xlsx, .parquet or .jsonl; b
 @option("--pairs", "FILE", "a user and an item in each row, in any form that --dataset takes", required=True)
 @reading_options
 @_output
-def predict(run: str, pairs: str, output: str | None, **reading: str | None) -> None:
+@own_part_options
+def predict(
+    run: str, pairs: str, output: str | None, model: str | None, calibrator: str | None, **reading: str | None
+) -> None:
     """Score pairs with a finished run.
 
     An id that the run does not know gets the prior, no confidence, and known=False.
@@ -34,7 +37,7 @@ def predict(run: str, pairs: str, output: str | None, **reading: str | None) -> 
     options = reading_settings(reading)
     from recbole_conf.serving.predict import predictions
 
-    _write(predictions(_opened(run, output, pairs), pairs, **options), output)
+    _write(predictions(_opened(run, model, calibrator, output, pairs), pairs, **options), output)
 
 
 @click.command()
@@ -50,19 +53,22 @@ def predict(run: str, pairs: str, output: str | None, **reading: str | None) -> 
     "--held_out", is_flag=True, help="for a held-out run of timed data, show its figure, which is no forecast"
 )
 @_output
-def recommend(run: str, users: str | None, output: str | None, **options: Any) -> None:
+@own_part_options
+def recommend(
+    run: str, users: str | None, output: str | None, model: str | None, calibrator: str | None, **options: Any
+) -> None:
     """List items that users have not had, from a finished run."""
     from recbole_conf.serving.recommend import recommendations
 
     ids = None if users is None else users.split(",")
-    _write(recommendations(_opened(run, output), ids, **given(options)), output)
+    _write(recommendations(_opened(run, model, calibrator, output), ids, **given(options)), output)
 
 
-def _opened(run: str, output: str | None, *inputs: str) -> Fitted:
+def _opened(run: str, model: str | None, calibrator: str | None, output: str | None, *inputs: str) -> Fitted:
     """The run, unless `output` would overwrite one of its files, its data or another input."""
     from recbole_conf.store.saved import open_run
 
-    opened = open_run(Path(run).expanduser(), model_class=None, use_gpu=True)
+    opened = open_run(Path(run).expanduser(), model, use_gpu=True, calibrator=calibrator)
     if output is not None and (target := Path(output).expanduser()).exists():
         if target.is_dir():
             raise UserError(f"--output must name a file, and {target} is a folder.")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from recbole_conf.calibration.hit_calibrators import CALIBRATORS
+from recbole_conf.calibration.methods import OURS, methods_by_name, new_calibrator
 from recbole_conf.calibration.rating_calibrator import RatingCalibrator
 from recbole_conf.calibration.risk import Lists
 from recbole_conf.core.arrays import Columns, concatenate
@@ -42,8 +42,14 @@ class Calibration:
         return {"calibrators": of_lists, "rating_calibrator": self.of_ratings and self.of_ratings.state()}
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any]) -> Calibration:
-        of_lists = {name: CALIBRATORS[name](0).restore(one) for name, one in state["calibrators"].items()}
+    def restore(cls, state: Mapping[str, Any], methods: Sequence[str]) -> Calibration:
+        """`methods` is the setting `calibration`. A stored calibrator that it does not name is left out."""
+        stored = state["calibrators"]
+        of_lists = {
+            name: new_calibrator(method, 0).restore(stored[name])
+            for name, method in methods_by_name(methods).items()
+            if name in stored
+        }
         return cls(
             of_lists, state["rating_calibrator"] and RatingCalibrator.restore(state["rating_calibrator"])
         )
@@ -55,12 +61,16 @@ def can_spare(folds: Sequence[Fold]) -> bool:
 
 
 def fit_to_hits(
-    hit_samples: Sequence[Columns], n_hits: int, names: Iterable[str] = CALIBRATORS
+    hit_samples: Sequence[Columns], n_hits: int, methods: Sequence[str] = OURS, only_main: bool = False
 ) -> dict[str, Calibrator]:
     """`n_hits` is the number of relevant outcomes in the folds that the samples come from."""
     sample = concatenate(hit_samples)
     hits, weights = sample.pop("hit"), sample.pop("weight")
-    return {name: CALIBRATORS[name](n_hits).fit(sample, hits, weights) for name in names}
+    return {
+        name: new_calibrator(method, n_hits).fit(sample, hits, weights)
+        for name, method in methods_by_name(methods).items()
+        if name == "main" or not only_main
+    }
 
 
 def fit_to_ratings(rating_samples: Sequence[Columns], predictor: RatingPredictor) -> RatingCalibrator | None:
@@ -72,10 +82,10 @@ def fit_to_ratings(rating_samples: Sequence[Columns], predictor: RatingPredictor
 
 
 def calibrate_lists(
-    recommender: CalibratedRecommender, fold: Fold, names: Iterable[str] = CALIBRATORS
+    recommender: CalibratedRecommender, fold: Fold, methods: Sequence[str] = OURS, only_main: bool = False
 ) -> CalibratedRecommender:
     sample = samples.hit_sample(recommender, fold, can_spare([fold]))
-    return replace(recommender, calibrators=fit_to_hits([sample], len(fold.relevant), names))
+    return replace(recommender, calibrators=fit_to_hits([sample], len(fold.relevant), methods, only_main))
 
 
 def calibrate_ratings(predictor: RatingPredictor, fold: Fold) -> RatingPredictor:

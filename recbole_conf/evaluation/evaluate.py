@@ -9,6 +9,7 @@ import numpy as np
 from recbole_conf.core.arrays import Columns
 from recbole_conf.evaluation.calibrate import calibrate_lists, calibrate_ratings
 from recbole_conf.evaluation.curves import curves
+from recbole_conf.evaluation.label_metrics import label_metrics
 from recbole_conf.evaluation.list_metrics import list_metrics
 from recbole_conf.evaluation.ranking import rank
 from recbole_conf.evaluation.rating_metrics import as_pairs, rating_metrics
@@ -48,11 +49,13 @@ def measured_names(settings: Settings, predicts_ratings: bool) -> list[str]:
     """The metrics that were asked for, and those that a run always gets."""
     evaluation = settings.evaluation
     asked = [keys.name_of(key) for key in (*evaluation.metrics, evaluation.valid_metric)]
+    asked += ["auc", "logloss"] if evaluation.eval_args.mode.is_labeled else []
     always = [
         name
         for metric in METRICS.values()
-        if metric.function and (predicts_ratings or (metric.is_about_confidence and not metric.needs_ratings))
-        for name in keys.staged_names(metric)
+        if metric.function and Subject.LABELS not in metric.subjects
+        if predicts_ratings or (metric.is_about_confidence and not metric.needs_ratings)
+        for name in keys.staged_names(metric, evaluation.calibration)
     ]
     return list(dict.fromkeys([*asked, *always]))
 
@@ -61,9 +64,14 @@ def evaluate(recommender: CalibratedRecommender, fold: Fold, settings: Settings)
     recommender, outcome = replace(recommender, event=fold.event), Outcome()
     names = measured_names(settings, recommender.ratings is not None)
     if recommender.ratings:
-        outcome = _evaluate_ratings(recommender.ratings, fold, list(filter(keys.is_of_ratings, names)))
+        outcome = _evaluate_ratings(
+            recommender.ratings, fold, list(filter(keys.is_of_ratings, names)), settings
+        )
+    outcome.metrics |= label_metrics(recommender, fold, list(filter(keys.is_of_labels, names)))
     if len(fold.asked_users):
-        names = [name for name in names if not keys.metric_of(name).needs_ratings]
+        names = [
+            name for name in names if not (keys.metric_of(name).needs_ratings or keys.is_of_labels(name))
+        ]
         ranking = rank(recommender, fold, max(settings.evaluation.topk), _subjects(recommender, names))
         outcome.metrics |= list_metrics(ranking, fold, names, settings)
         outcome.lists = lists = ranking.lists
@@ -82,6 +90,8 @@ def evaluate(recommender: CalibratedRecommender, fold: Fold, settings: Settings)
 def valid_score(recommender: CalibratedRecommender, fold: Fold, settings: Settings) -> float | None:
     """`valid_metric` alone, for a recommender that is not yet calibrated; None where it is undefined."""
     key = settings.evaluation.valid_metric.lower()
+    if keys.is_of_labels(key):
+        return label_metrics(recommender, fold, [key]).get(key)
     if recommender.ratings and keys.is_of_ratings(key):
         if not len(rated := fold.outcomes.rated):
             return None
@@ -91,14 +101,23 @@ def valid_score(recommender: CalibratedRecommender, fold: Fold, settings: Settin
             else recommender.ratings
         )
         estimates = predictor.predict(*as_pairs(fold.history, rated))
-        return rating_metrics(estimates, np.asarray(rated.ratings, float), predictor.delta, [key]).get(key)
+        return rating_metrics(
+            estimates, np.asarray(rated.ratings, float), predictor.delta, [key], settings
+        ).get(key)
     if not len(fold.users):
         return None
     if keys.needs_calibrator(key):
-        recommender = calibrate_lists(recommender, fold, ["main"])
+        recommender = calibrate_lists(recommender, fold, settings.evaluation.calibration, only_main=True)
     names = [keys.name_of(key)]
     ranking = rank(recommender, fold, max(settings.evaluation.topk), _subjects(recommender, names))
     return list_metrics(ranking, fold, names, settings).get(key)
+
+
+def exported_scores(recommender: CalibratedRecommender, fold: Fold, settings: Settings) -> Columns:
+    """The fold's lists, as long as `export_scores` asks."""
+    if not (depth := settings.evaluation.export_scores) or not len(fold.asked_users):
+        return {}
+    return rank(replace(recommender, event=fold.event), fold, depth, Subject.PLACES).lists
 
 
 def _subjects(recommender: CalibratedRecommender, names: Collection[str]) -> Subject:
@@ -109,7 +128,9 @@ def _subjects(recommender: CalibratedRecommender, names: Collection[str]) -> Sub
     return subjects & ~Subject.RIVALS if recommender.ratings else subjects
 
 
-def _evaluate_ratings(predictor: RatingPredictor, fold: Fold, names: Collection[str]) -> Outcome:
+def _evaluate_ratings(
+    predictor: RatingPredictor, fold: Fold, names: Collection[str], settings: Settings
+) -> Outcome:
     rated = fold.outcomes.rated
     ratings, estimates = np.asarray(rated.ratings, float), predictor.predict(*as_pairs(fold.history, rated))
     rows = {
@@ -120,7 +141,7 @@ def _evaluate_ratings(predictor: RatingPredictor, fold: Fold, names: Collection[
     error = np.abs(ratings - rows["mean"])
     judged = rows | {"hit": error <= predictor.delta, "loss": error, "error": error}
     return Outcome(
-        metrics=rating_metrics(estimates, ratings, predictor.delta, names) if len(rated) else {},
+        metrics=rating_metrics(estimates, ratings, predictor.delta, names, settings) if len(rated) else {},
         ratings=rows,
         curves=curves("rating", judged, judged, fold.history.pairs),
     )

@@ -11,6 +11,7 @@ from recbole_conf.backend.registered_metrics import register_metrics
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.distributions import RatingScale
+from recbole_conf.evaluation.own_metrics import own_metrics
 from recbole_conf.evaluation.ranking import Ranking
 from recbole_conf.io.machine import gigabytes, usable_memory
 from recbole_conf.metrics import keys
@@ -36,7 +37,6 @@ def list_metrics(
     ranking: Ranking, fold: Fold, names: Collection[str], settings: Settings
 ) -> dict[str, float]:
     """The named metrics at every k of `topk`, unrounded. Those that are undefined are left out."""
-    register_metrics()
     evaluation = settings.evaluation
     data = _collect(ranking, fold, max(evaluation.topk))
     if needs_gains(names):
@@ -45,9 +45,11 @@ def list_metrics(
         )
     if not len(fold.users):  # RecBole's formulas need a user with something to find
         names = [name for name in names if keys.metric_of(name).is_about_confidence]
-    options = {"metrics": names, "topk": evaluation.topk, "tail_ratio": evaluation.tail_ratio}
+    register_metrics(built_in := [name for name in names if not keys.metric_of(name).own_class])
+    options = {"metrics": built_in, "topk": evaluation.topk, "tail_ratio": evaluation.tail_ratio}
     with np.errstate(invalid="ignore"):
         values = Evaluator(options | {"metric_decimal_place": 15}).evaluate(data)
+        values |= own_metrics(names, data, settings)
     return {key: float(value) for key, value in values.items() if np.isfinite(value)}
 
 
@@ -76,8 +78,12 @@ def _collect(ranking: Ranking, fold: Fold, k: int) -> DataStruct:
     if users := ranking.users:
         ranks = np.c_[users["rank_sum"], users["candidates"], fold.relevant.counts[asked]]
         data.set("rec.meanrank", torch.from_numpy(ranks[ranks[:, 2] > 0]))
-    for column in (f"{prefix}confidence" for prefix in keys.STAGES.values()):
-        if column in lists:
+    data.set("data.num_users", history.shape[0])
+    active = np.flatnonzero(history.counts)
+    data.set("data.count_users", dict(zip(active.tolist(), history.counts[active].tolist(), strict=True)))
+    data.set("rec.list_score", matrix(lists["score"], np.nan))
+    for column in lists:
+        if column.endswith(("confidence", "sigma")):
             data.set(f"rec.{column}", matrix(lists[column], np.nan))
     for column, values in ranking.rivals.items():
         data.set(f"row.{column}", values)

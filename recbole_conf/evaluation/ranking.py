@@ -60,6 +60,8 @@ class _Block:
         if Subject.PLACES in subjects:
             inclusion = fold.candidates.inclusion(lists["user"], items) if fold.candidates else 1.0
             lists |= assessment.confidences(rows, items, lists["score"], inclusion)
+        if Subject.SPREADS in subjects and (sigma := assessment.scores.sigma(rows, items)) is not None:
+            lists["sigma"] = sigma
         return lists, rivals, self._all_ranks() if Subject.RANKINGS in subjects else {}
 
     def _against_rivals(self) -> Columns:

@@ -3,6 +3,7 @@
 import json
 import logging
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -14,23 +15,41 @@ from recbole_conf.experiment import executors, statistics
 from recbole_conf.experiment.jobs import Job, jobs_of
 from recbole_conf.experiment.suite import Suite
 from recbole_conf.experiment.tables import suite_tables
-from recbole_conf.experiment.worker import Summary
+from recbole_conf.experiment.worker import Summary, run_job
 from recbole_conf.io.writing import write_file, write_table
 from recbole_conf.metrics.summary import event_sentences
 from recbole_conf.report import markup
 from recbole_conf.report.comparison import comparison_page
+from recbole_conf.settings.checking import checked
+from recbole_conf.settings.types import Count
 
 logger = logging.getLogger(__name__)
 
 _MARKER = ".benchmark"
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """A finished suite: the frames behind `results.tsv`, `tests.tsv` and `runs.tsv`, and the text of `tables.md`."""
+
+    results: pd.DataFrame
+    tests: pd.DataFrame
+    runs: pd.DataFrame
+    tables: str
+
+    @property
+    def failures(self) -> int:
+        return int((self.runs.status == "failed").sum())
+
+
 @patches.quiet()
 def run_suite(
-    suite: Suite, output: Path, processes: int = 1, scheduler: str | None = None
-) -> tuple[str, int]:
-    """Returns the tables in Markdown, and the number of runs that failed."""
+    suite: Suite, output: Path, processes: int | None = 1, scheduler: str | None = None
+) -> Comparison:
+    """With no number of `processes`, the runs are made in this one."""
     output = output.expanduser().absolute()
+    if processes is not None:
+        checked(Count, processes, "jobs")
     if output.exists() and not (
         output.is_dir() and ((output / _MARKER).exists() or not any(output.iterdir()))
     ):
@@ -50,7 +69,7 @@ def _summary_file(job: Job) -> Path:
     return job.folder.with_name(f"{job.folder.name}.json")
 
 
-def _run_missing(jobs: list[Job], processes: int, scheduler: str | None) -> dict[Path, Summary]:
+def _run_missing(jobs: list[Job], processes: int | None, scheduler: str | None) -> dict[Path, Summary]:
     summaries = {}
     for job in jobs:
         with suppress(OSError, ValueError):
@@ -61,6 +80,8 @@ def _run_missing(jobs: list[Job], processes: int, scheduler: str | None) -> dict
         executors.on_cluster(missing, scheduler)
         if scheduler and missing
         else executors.locally(missing, processes)
+        if processes
+        else ((job, run_job(job)) for job in missing)
     )
     for job, summary in ends:
         summaries[job.folder] = summary
@@ -79,7 +100,7 @@ def _run_missing(jobs: list[Job], processes: int, scheduler: str | None) -> dict
     return summaries
 
 
-def _write_outputs(suite: Suite, output: Path, ended: list[tuple[Job, Summary]]) -> tuple[str, int]:
+def _write_outputs(suite: Suite, output: Path, ended: list[tuple[Job, Summary]]) -> Comparison:
     done = [(job, summary) for job, summary in ended if "error" not in summary]
     results, tests = (
         statistics.results(done),
@@ -99,11 +120,8 @@ def _write_outputs(suite: Suite, output: Path, ended: list[tuple[Job, Summary]])
         }
         for job, summary in ended
     ]
-    for name, table in (
-        ("results", results.drop(columns="order")),
-        ("tests", tests),
-        ("runs", pd.DataFrame(runs)),
-    ):
+    frames = {"results": results.drop(columns="order"), "tests": tests, "runs": pd.DataFrame(runs)}
+    for name, table in frames.items():
         write_table(output / f"{name}.tsv", table)
     tables = suite_tables(suite, [(job, summary.get("error", "")) for job, summary in ended], results, tests)
     curves: dict[str, dict[str, Summary]] = {}
@@ -120,4 +138,4 @@ def _write_outputs(suite: Suite, output: Path, ended: list[tuple[Job, Summary]])
     write_file(output / "tables.md", markdown.encode())
     write_file(output / "tables.tex", "\n".join(map(markup.latex, tables)).encode())
     write_file(output / "comparison.html", comparison_page(suite.name, events, tables, curves).encode())
-    return markdown, len(ended) - len(done)
+    return Comparison(**frames, tables=markdown)

@@ -16,6 +16,7 @@ from recbole_conf.io.writing import digest
 from recbole_conf.metrics.keys import every_key
 from recbole_conf.pipeline.execute import fingerprint, prepare
 from recbole_conf.registry.lookup import all_model_keys, find
+from recbole_conf.registry.own_parts import model_named
 from recbole_conf.settings.sections import GENERAL_KEYS, DataSettings, Settings
 from recbole_conf.store.folder import safe_name
 
@@ -70,7 +71,8 @@ def jobs_of(suite: Suite, output: Path) -> list[Job]:
         if "valid_metric" in (*model.search, *suite.search):
             raise UserError("valid_metric cannot be searched, since the trials are compared by it.")
     jobs = [job for dataset in suite.datasets for job in _dataset_jobs(suite, dataset, output)]
-    known = every_key(topk := sorted({k for job in jobs for k in job.values["topk"]}))
+    topk = sorted({k for job in jobs for k in job.values["topk"]})
+    known = {key for job in jobs for key in every_key(topk, job.values["metrics"], job.values["calibration"])}
     if unknown := [key for key in suite.show or () if key.lower() not in known]:
         raise UserError(
             f"show names '{unknown[0]}', which is no metric with topk {topk}.{suggest(unknown[0], known)}"
@@ -144,7 +146,7 @@ def _repeats(
 
 
 def _has_setting(suite: Suite, model: SuiteModel, key: str) -> bool:
-    spec = find(model.name, (suite.settings | model.settings).get("backbone"))
+    spec = find(model_named(model.name), (suite.settings | model.settings).get("backbone"))
     return key.partition(".")[0] in (*GENERAL_KEYS, *spec.defaults())
 
 

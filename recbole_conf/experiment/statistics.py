@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from recbole_conf.experiment.bootstrap import bootstrap_test
 from recbole_conf.experiment.jobs import Job
 from recbole_conf.experiment.worker import Summary
 
 Done = Sequence[tuple[Job, Summary]]
+ByUser = dict[str, float | list[float]]
 TEST_COLUMNS = [
     "dataset",
     "order",
@@ -57,26 +59,36 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 def against_baseline(done: Done, baseline: str) -> pd.DataFrame:
     """Each user's difference is averaged over the repeats first, since those share their users.
 
-    Where `baseline` lacks a dataset or a metric, the first model that has it stands in.
     Holm's correction is over the models of one dataset, order and metric.
     """
-    users = {(job.dataset, job.repeat, job.model): summary["users"] for job, summary in done}
-    bases: dict[tuple[str, str], str] = {}
-    for job, summary in sorted(done, key=lambda pair: pair[0].model != baseline):
-        for metric in summary["users"]:
-            bases.setdefault((job.dataset, metric), job.model)
-    gaps: dict[tuple[str, ...], list[pd.Series]] = {}
-    for job, summary in done:
-        for metric, own in summary["users"].items():
-            base = bases[job.dataset, metric]
-            theirs = users.get((job.dataset, job.repeat, base), {}).get(metric)
-            if job.model != base and own and theirs:
-                gap = pd.Series(own) - pd.Series(theirs)
-                gaps.setdefault((job.dataset, job.order, metric, job.model, base), []).append(gap)
-    rows = [
-        dict(zip(TEST_COLUMNS, key, strict=False))
-        | paired_test(pd.concat(parts, axis=1).mean(axis=1).dropna().to_numpy())
-        for key, parts in gaps.items()
-    ]
+    rows = []
+    for key, pairs in _pairs(done, baseline, "users").items():
+        gaps = pd.concat([pd.Series(own) - pd.Series(theirs) for own, theirs in pairs], axis=1)
+        rows.append(
+            dict(zip(TEST_COLUMNS, key, strict=False)) | paired_test(gaps.mean(axis=1).dropna().to_numpy())
+        )
+    for key, pairs in _pairs(done, baseline, "sums").items():
+        sums = [(pd.DataFrame(own).T, pd.DataFrame(theirs).T) for own, theirs in pairs]
+        rows.append(dict(zip(TEST_COLUMNS, key, strict=False)) | bootstrap_test(sums))
     tests = pd.DataFrame(rows, columns=TEST_COLUMNS)
     return tests.assign(p_holm=tests.groupby(TEST_COLUMNS[:3]).p.transform(lambda p: holm(p.to_numpy(float))))
+
+
+def _pairs(done: Done, baseline: str, part: str) -> dict[tuple[str, ...], list[tuple[ByUser, ByUser]]]:
+    """For each test, that part of the model's summary and of the baseline's, in each repeat.
+
+    Where `baseline` lacks a dataset or a metric, the first model that has it stands in.
+    """
+    parts = {(job.dataset, job.repeat, job.model): summary[part] for job, summary in done}
+    bases: dict[tuple[str, str], str] = {}
+    for job, summary in sorted(done, key=lambda pair: pair[0].model != baseline):
+        for metric in summary[part]:
+            bases.setdefault((job.dataset, metric), job.model)
+    pairs: dict[tuple[str, ...], list[tuple[ByUser, ByUser]]] = {}
+    for job, summary in done:
+        for metric, own in summary[part].items():
+            base = bases[job.dataset, metric]
+            theirs = parts.get((job.dataset, job.repeat, base), {}).get(metric)
+            if job.model != base and own and theirs:
+                pairs.setdefault((job.dataset, job.order, metric, job.model, base), []).append((own, theirs))
+    return pairs

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.core.own_code import as_source, class_name
 from recbole_conf.settings.checking import Section, checked
 from recbole_conf.settings.files import PROPERTIES, names_in, read_settings
 from recbole_conf.settings.sections import Horizon
@@ -47,7 +50,8 @@ class Entrant(Section):
     @classmethod
     def _labelled(cls, typed: object) -> object:
         entry = typed if isinstance(typed, dict) else {"name": typed}
-        return {"label": Path(str(entry.get("name"))).name} | entry
+        name = as_source(entry.get("name"))
+        return {"label": class_name(Path(str(name)).name)} | entry | {"name": name}
 
     @field_validator("label")
     @classmethod
@@ -80,7 +84,9 @@ class Suite(Section):
     settings: MappingOf[Any] = Field(default_factory=dict)
     search: Search = Field(default_factory=dict)
     trials: Count = 20
-    baseline: Text | None = None
+    baseline: Annotated[
+        Text | None, BeforeValidator(lambda name: name and class_name(str(as_source(name))))
+    ] = None
     show: Several[Text] | None = None
     threads: Count = 1
 
@@ -103,8 +109,10 @@ class Suite(Section):
         return self
 
 
-def read_suite(name: str) -> Suite:
-    """A file, or one of the suites in `properties/suite`."""
+def read_suite(name: str | PathLike[str] | Mapping[str, Any]) -> Suite:
+    """A file, one of the suites in `properties/suite`, or a file's contents."""
+    if isinstance(name, Mapping):
+        return checked(Suite, {"name": "suite", **name}, "suite")
     path, shipped = Path(name).expanduser(), names_in("suite")
     if not path.is_file():
         if name not in shipped:

@@ -53,13 +53,13 @@ def suite_tables(
         )
 
         tested = tests[(tests.dataset == dataset) & (tests.order == order)]
-        for metric in [key for key in metrics if key in set(tested.metric)][:1]:
-            tested = tested[tested.metric == metric]
-            rows = [_test_row(test, metric) for test in tested.itertuples()]
+        pooled = [key for key in tested.metric.unique() if metric_of(key).is_about_confidence]
+        for metric in [key for key in metrics if key in set(tested.metric) - set(pooled)][:1] + pooled:
+            of_metric = tested[tested.metric == metric]
+            rows = [_test_row(test, metric) for test in of_metric.itertuples()]
+            subject = metric if metric in pooled else f"each user's {metric}"
             header = ["Model", "Users", "Difference", "95% interval", "p (Holm)", "Verdict"]
-            tables.append(
-                TextTable(f"{title}: each user's {metric} against {tested.baseline.iloc[0]}", header, rows)
-            )
+            tables.append(TextTable(f"{title}: {subject} against {of_metric.baseline.iloc[0]}", header, rows))
     if failed := [[job.dataset, job.model, str(job.repeat), cause] for job, cause in runs if cause]:
         tables.insert(0, TextTable("Failed runs", ["Dataset", "Model", "Repeat", "Cause"], failed))
     return tables

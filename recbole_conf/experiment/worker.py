@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from recbole_conf.backend import global_state, patches
 from recbole_conf.configure import resolve
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.logs import errors_only
+from recbole_conf.experiment.bootstrap import user_sums
 from recbole_conf.experiment.jobs import Job, files_digest
 from recbole_conf.experiment.tuning import tune
 from recbole_conf.io.writing import write_json
@@ -28,6 +30,7 @@ Summary = dict[str, Any]
 
 def run_job(job: Job) -> Summary:
     """The run's result, curves and per-user metrics, or else its `error`."""
+    threads = torch.get_num_threads()
     try:
         with global_state.borrowed(), patches.quiet(), threadpool_limits(job.threads), errors_only():
             torch.set_num_threads(job.threads)
@@ -36,6 +39,8 @@ def run_job(job: Job) -> Summary:
         return {"error": str(error)}
     except Exception as error:  # one model's crash must not end the suite
         return {"error": f"{type(error).__name__}: {error}"}
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _run(job: Job) -> Summary:
@@ -49,16 +54,21 @@ def _run(job: Job) -> Summary:
     if not (job.folder / RESULT).exists():
         execute(resolve([], job.values, trials[0]["settings"] if trials else {}, {"output_dir": job.folder}))
     result, curves = (json.loads((job.folder / name).read_bytes()) for name in (RESULT, CURVES))
-    return {"result": result, "curves": curves, "trials": trials, "users": per_user(job.folder, job.values)}
+    users, sums = (
+        per_user(job.folder, job.values),
+        user_sums(_table(job.folder, "topk"), max(job.values["topk"])),
+    )
+    return {"result": result, "curves": curves, "trials": trials, "users": users, "sums": sums}
+
+
+def _table(folder: Path, name: str) -> pd.DataFrame:
+    ids = dict.fromkeys(("user_id", "item_id"), str)
+    return pd.read_csv(folder / f"{name}.tsv", sep="\t", dtype=ids, keep_default_na=False, na_values=[""])
 
 
 def per_user(folder: Path, values: dict[str, Any]) -> dict[str, dict[str, float]]:
     """metric -> user -> value, for the metrics that a user has alone."""
-
-    def table(name: str) -> pd.DataFrame:
-        ids = dict.fromkeys(("user_id", "item_id"), str)
-        return pd.read_csv(folder / f"{name}.tsv", sep="\t", dtype=ids, keep_default_na=False, na_values=[""])
-
+    table = partial(_table, folder)
     found, test, lists, k = {}, table("split/test"), table("topk"), max(values["topk"])
     for threshold in (values["threshold"] or {}).values():
         test = test[test.rating >= threshold]

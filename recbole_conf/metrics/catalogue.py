@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,6 +24,10 @@ class Subject(Flag):
     RIVALS = auto()
     # `rating`, `error`, `hit`, `confidence`, `distribution`, `std`, `lower` and `upper` of each rated row.
     RATINGS = auto()
+    # `label`, `score` and the model's own `chance` of each rated row, which is liked or not.
+    LABELS = auto()
+    # The model's `sigma` at each place of the lists.
+    SPREADS = auto()
 
 
 # These differ before and after calibration, so a metric that needs one is measured at each stage.
@@ -33,7 +38,8 @@ STAGED = frozenset({"confidence", "distribution", "std", "lower", "upper"})
 class Metric:
     """`function` takes the arrays named in `needs`, and returns None where they leave the metric undefined.
 
-    A metric with no function is RecBole's own. `greater_is_better` is None if neither end is best.
+    A metric with no function is RecBole's own, or a user's `own_class`.
+    `greater_is_better` is None if neither end is best.
     """
 
     name: str
@@ -43,6 +49,7 @@ class Metric:
     greater_is_better: bool | None
     meaning: str
     is_mean_over_users: bool = False
+    own_class: Any = None
 
     @property
     def is_about_confidence(self) -> bool:
@@ -101,6 +108,22 @@ _ALL = (
     Metric(
         "gauc", Subject.RANKINGS, None, (), True, "The chance that a held-out item ranks above another item."
     ),
+    Metric(
+        "auc",
+        Subject.LABELS,
+        formulas.conf_auc,
+        ("score", "label"),
+        True,
+        "The chance that a liked row scores above one that is not.",
+    ),
+    Metric(
+        "logloss",
+        Subject.LABELS,
+        formulas.log_loss,
+        ("chance", "label"),
+        False,
+        "How surprised the model is by which rows are liked. Lower is better.",
+    ),
     _exposure("itemcoverage", True, "The share of all items that are in some list."),
     _exposure("averagepopularity", False, "The listed items' mean number of training rows."),
     _exposure("giniindex", False, "How unevenly items are recommended; 0 is even."),
@@ -137,6 +160,14 @@ _ALL = (
         ("confidence", "hit"),
         None,
         "The sum of the confidences over the number of hits. 1 is right; more overstates.",
+    ),
+    Metric(
+        "brier",
+        Subject.PLACES,
+        formulas.brier,
+        ("confidence", "hit"),
+        False,
+        "The mean squared gap between the confidence and what happened. Lower is better.",
     ),
     Metric(
         "brier_skill",
@@ -204,3 +235,4 @@ _ALL = (
     ),
 )
 METRICS = {metric.name: metric for metric in _ALL}
+OWN_METRICS: dict[str, Metric] = {}  # users' own; a run has only those that its settings name

@@ -49,11 +49,21 @@ def stated_ratio(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
     return float(confidence.sum() / outcome.sum()) if outcome.any() else None
 
 
+def brier(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
+    return float(np.mean((confidence - outcome) ** 2)) if len(outcome) else None
+
+
+def log_loss(chance: np.ndarray, outcome: np.ndarray) -> float | None:
+    """As in RecBole, no chance counts as nearer than 1e-15 to 0 or to 1."""
+    of_outcome = np.where(outcome, chance, 1 - chance)
+    return float(-np.log(np.maximum(of_outcome, 1e-15)).mean()) if len(outcome) else None
+
+
 def brier_skill(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
     """1 - Brier score / the Brier score of always stating the outcome's rate."""
     if _constant(outcome):
         return None
-    return float(1 - np.mean((confidence - outcome) ** 2) / np.var(outcome))
+    return float(1 - (brier(confidence, outcome) or 0) / np.var(outcome))
 
 
 def conf_auc(confidence: np.ndarray, outcome: np.ndarray) -> float | None:

@@ -1,43 +1,58 @@
 """A result's keys, such as `raw_ece@10`: a stage's prefix, a metric's name and a list length."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
 
-from recbole_conf.calibration.hit_calibrators import CALIBRATORS, prefix_of
+from recbole_conf.calibration.methods import OURS, methods_by_name, prefix_of
 from recbole_conf.core.errors import UserError, suggest
-from recbole_conf.metrics.catalogue import METRICS, Metric, Subject
-
-# Whose confidence a metric measures, and its prefix: the main calibrator's, the model's own, or another's.
-STAGES = {"calibrated": "", "raw": "raw_"} | {name: prefix_of(name) for name in CALIBRATORS if name != "main"}
+from recbole_conf.core.own_code import class_name, is_source
+from recbole_conf.metrics.catalogue import METRICS, OWN_METRICS, Metric, Subject
 
 
-def staged_names(metric: Metric) -> list[str]:
-    """Its name at each stage at which it is measured."""
-    prefixes = ["", "raw_"] if metric.needs_ratings else list(STAGES.values())
+def staged_names(metric: Metric, methods: Sequence[str] = OURS) -> list[str]:
+    """Its name at each stage: for the main calibrator, the model's own confidence and each other calibrator."""
+    main, *others = map(prefix_of, methods_by_name(methods))
+    prefixes = [main, "raw_", *(() if metric.needs_ratings else others)]
     return [prefix + metric.name for prefix in prefixes] if metric.is_about_confidence else [metric.name]
 
 
-@cache
-def every_name() -> dict[str, Metric]:
-    return {name: metric for metric in METRICS.values() for name in staged_names(metric)}
+def every_name(asked: Iterable[str] = (), methods: Sequence[str] = OURS) -> dict[str, Metric]:
+    """Those of a run with these settings of `metrics` and `calibration`."""
+    own = {name_of(source): metric_of(source) for source in asked if is_source(source)}
+    return {name: metric for metric in METRICS.values() for name in staged_names(metric, methods)} | own
 
 
-def every_key(topk: Sequence[int]) -> list[str]:
-    """Every key that a result can have."""
+def every_key(topk: Sequence[int], asked: Iterable[str], methods: Sequence[str]) -> list[str]:
+    """Every key that such a run's result can have."""
     keys = []
-    for name, metric in every_name().items():
+    for name, metric in every_name(asked, methods).items():
         keys += [f"{name}@{k}" for k in topk if metric.has_length]
-        keys += [name] if not metric.has_length or Subject.RATINGS in metric.subjects else []
+        keys += (
+            [name] if not metric.has_length or Subject.RATINGS in metric.subjects or metric.own_class else []
+        )
     return keys
 
 
 def name_of(key: str) -> str:
-    """`raw_ece@10` -> `raw_ece`."""
-    return key.lower().partition("@")[0]
+    """`raw_ece@10` -> `raw_ece`, and `my_module:MyMetric` -> `mymetric`."""
+    name = key.partition("@")[0]
+    return class_name(name).lower()
+
+
+def respelt(key: str) -> str:
+    """`ConfErrorPearson` -> `conf_error_pearson`. Any other spelling stays."""
+    name, at, k = key.partition("@")
+    known = {known.replace("_", ""): known for known in every_name() if "_" in known}
+    return known[name.lower()] + at + k if name.lower() in known else key
 
 
 def metric_of(key: str) -> Metric:
-    return every_name()[name_of(key)]
+    """A stored run may have a metric or a calibrator of the user's own, of which only the name is left."""
+    name = name_of(key)
+    if found := METRICS.get(name) or OWN_METRICS.get(name):
+        return found
+    staged = [one for one in METRICS.values() if one.is_about_confidence and name.endswith(f"_{one.name}")]
+    unknown = Metric(name, Subject.LISTS, None, (), None, "Your own metric.")
+    return max(staged, key=lambda one: len(one.name), default=unknown)
 
 
 def prefix_in(key: str) -> str:
@@ -55,14 +70,20 @@ def is_of_ratings(key: str) -> bool:
     return Subject.RATINGS in metric_of(key).subjects and "@" not in key
 
 
+def is_of_labels(key: str) -> bool:
+    return Subject.LABELS in metric_of(key).subjects
+
+
 def needs_calibrator(key: str) -> bool:
     return metric_of(key).is_about_confidence and prefix_in(key) != "raw_"
 
 
-def check_metric(name: str, model: str, predicts_ratings: bool) -> None:
+def check_metric(
+    name: str, model: str, predicts_ratings: bool, asked: Iterable[str], methods: Sequence[str]
+) -> None:
     """Refuse a metric that the model's run could not compute."""
-    known = every_name()
-    if name.lower() not in known:
+    known = every_name(asked, methods)
+    if class_name(name).lower() not in known:
         hint = " Give list lengths in topk." if "@" in name else ""
         raise UserError(
             f"There is no metric '{name}'.{suggest(name, known)}{hint} docs/metrics.md lists them all."
@@ -80,10 +101,14 @@ def check_valid_metric(key: str, topk: Sequence[int], predicts_ratings: bool) ->
         )
     if at and not metric.has_length:
         raise UserError(f"valid_metric {name} has no list length. Did you mean '{name}'?")
+    if metric.own_class and not at:
+        return
     if metric.has_length and not (predicts_ratings and is_of_ratings(key)) and k not in map(str, topk):
         nearest = min(topk, key=lambda size: abs(size - int(k)) if k.isdecimal() else 0)
         raise UserError(
             f"valid_metric is {key}, but topk is {topk}. Did you mean '{name}@{nearest}'? Or add its length to topk."
         )
     if prefix_in(key) not in ("", "raw_"):
-        raise UserError(f"valid_metric {key} measures a baseline. Did you mean '{unstaged(key.lower())}'?")
+        raise UserError(
+            f"valid_metric {key} measures another calibrator than the first. Did you mean '{unstaged(key.lower())}'?"
+        )

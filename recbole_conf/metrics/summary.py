@@ -14,10 +14,16 @@ def accuracy_rows(valid: Mapping[str, float], test: Mapping[str, float]) -> Rows
     return {key: [valid.get(key), test.get(key)] for key in accuracy}
 
 
+def stages(metrics: Mapping[str, float]) -> dict[str, str]:
+    """Whose confidence these metrics measure, with its prefix."""
+    others = dict.fromkeys([*map(keys.prefix_in, metrics), "baseline_"])
+    return {"calibrated": "", "raw": "raw_"} | {prefix[:-1]: prefix for prefix in others if prefix}
+
+
 def confidence_rows(metrics: Mapping[str, float]) -> Rows:
-    """Each key that is about confidence, with its value at each of `keys.STAGES`."""
+    """Each key that is about confidence, with its value at each of their `stages`."""
     unstaged = [keys.unstaged(key) for key in metrics if keys.metric_of(key).is_about_confidence]
-    return {key: [metrics.get(prefix + key) for prefix in keys.STAGES.values()] for key in unstaged}
+    return {key: [metrics.get(prefix + key) for prefix in stages(metrics).values()] for key in unstaged}
 
 
 def event_sentences(result: Mapping[str, Any]) -> list[str]:

@@ -1,25 +1,33 @@
 """Heads that learn from pairs of items, and the recommender that trains them."""
 
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable
+from functools import cached_property
+from typing import Annotated, Any, ClassVar
 
 import torch
+from pydantic import BeforeValidator
 from recbole.utils import InputType
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from recbole_conf.core.own_code import as_source, is_source, named_class
 from recbole_conf.model.base import Head, Recommender, Tables, known_or_mean
 from recbole_conf.model.precision import Precision
 from recbole_conf.model.rows import rows
 from recbole_conf.settings.checking import Section
-from recbole_conf.settings.types import Choice, Weight
+from recbole_conf.settings.types import Weight, one_of
 
 PREFERENCE = (
     "preference"  # the field of a batch that says how far the item is preferred to its rival: 1, 0.5 or 0
 )
 
 
+def _loss_name(typed: object) -> object:
+    return name if is_source(name := as_source(typed)) else one_of(typed, ("bpr", "ranknet"))
+
+
 class PairwiseSettings(Section):
-    pair_loss: Choice[Literal["bpr", "ranknet"]]
+    pair_loss: Annotated[str, BeforeValidator(_loss_name)]
 
 
 class GaussianScoreSettings(PairwiseSettings):
@@ -91,8 +99,14 @@ class PairwiseRecommender(Recommender):
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
         self.trains_on_rated_pairs = config["pair_loss"] == "ranknet"
+        self.pair_loss: str = config["pair_loss"]
         counts = torch.bincount(dataset.inter_feat[self.USER_ID], minlength=self.n_users)
         self.register_buffer("cold_users", counts == 0, persistent=False)
+
+    @cached_property
+    def own_loss(self) -> Callable[[Tensor, Tensor], Tensor] | None:
+        """The user's. Only training imports it, so opening a run never does."""
+        return named_class(self.pair_loss)() if is_source(self.pair_loss) else None
 
     def with_priors(self, users: Tensor, items: Tensor) -> Tables:
         return known_or_mean(users, self.cold_users), items  # every item is trained, as a rival at least
@@ -104,10 +118,13 @@ class PairwiseRecommender(Recommender):
         user_table, item_table = self.tables((users, items))
         vectors = rows(user_table, users)
         own, rival = (self.backbone.score(vectors, rows(item_table, ids)) for ids in (items, rivals))
-        margin = self.head.margin(users, items, rivals, own - rival)
-        loss = -self.head.log_cdf(margin)
-        if self.trains_on_rated_pairs:
-            loss = torch.lerp(-self.head.log_cdf(-margin), loss, interaction[PREFERENCE])
+        if self.own_loss is None:
+            margin = self.head.margin(users, items, rivals, own - rival)
+            loss = -self.head.log_cdf(margin)
+            if self.trains_on_rated_pairs:
+                loss = torch.lerp(-self.head.log_cdf(-margin), loss, interaction[PREFERENCE])
+        else:
+            loss = self.own_loss(*self.head.margin(users, items, rivals, torch.stack([own, rival])))
         both = torch.cat([items, rivals])
         return loss.mean() + self.backbone.penalty(users, both) + self.head.penalty(users, both)
 

@@ -7,6 +7,7 @@ from recbole_conf.backend import global_state, patches
 from recbole_conf.backend.forecast_plan import plan_forecast
 from recbole_conf.backend.loading import judge_ratings, read_source
 from recbole_conf.configure import Setup
+from recbole_conf.core.own_code import code_digest
 from recbole_conf.core.version import __version__
 from recbole_conf.evaluation.list_metrics import require_measurable
 from recbole_conf.finished_run import Run
@@ -52,4 +53,5 @@ def prepare(setup: Setup) -> ForecastRun | HeldOutRun:
 def fingerprint(settings: Settings, data_digest: str) -> str:
     """Equal for two runs that must give the same result."""
     values = {key: value for key, value in sorted(settings.flat().items()) if key not in _COSMETIC}
-    return hashlib.sha256((data_digest + __version__ + dump_settings(values)).encode()).hexdigest()
+    code = __version__ + code_digest(settings.own_sources())
+    return hashlib.sha256((data_digest + code + dump_settings(values)).encode()).hexdigest()

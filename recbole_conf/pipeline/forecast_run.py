@@ -22,7 +22,7 @@ from recbole_conf.core.clock import date_of, span_in_words
 from recbole_conf.core.events import Events
 from recbole_conf.evaluation import samples
 from recbole_conf.evaluation.calibrate import Calibration, as_evidence, can_spare, fit_to_hits, fit_to_ratings
-from recbole_conf.evaluation.evaluate import Outcome, evaluate
+from recbole_conf.evaluation.evaluate import Outcome, evaluate, exported_scores
 from recbole_conf.model.training_ratings import TrainingRatings
 from recbole_conf.pipeline.outputs import Findings, Stopwatch, calibration_record
 from recbole_conf.pipeline.training import Training, require_ratings, stops_early
@@ -117,6 +117,8 @@ class ForecastRun:
             valid=steps[_LAST_CALIBRATION]["metrics"],
             test=Outcome(**steps[_TEST]["outcome"]),
             test_names=plan.windows[_TEST].dataset.vocabularies,
+            valid_scores=steps[_LAST_CALIBRATION]["scores"],
+            valid_names=plan.windows[_LAST_CALIBRATION].dataset.vocabularies,
             sources=plan.whole.dataset.sources,
             tables=plan.log.tables(plan.backtest),
             training=record or last_record,
@@ -149,7 +151,7 @@ class ForecastRun:
         self, earlier: Sequence[Step], epochs: int | None, watch: Stopwatch, checkpoint: Checkpoint
     ) -> Step:
         number, settings = len(earlier), self.setup.settings
-        fold = self.folds[number]
+        fold, methods = self.folds[number], settings.evaluation.calibration
         self._announce(number, fold.history)
         with watch.timing("fit"):
             training = self._training(self.setup, self.plan.windows[number].dataset, fold.history)
@@ -161,10 +163,11 @@ class ForecastRun:
                 step["calibration"] = self._calibration([*earlier, step], recommender).state()
         with watch.timing("evaluate"):
             if number == _LAST_CALIBRATION:
-                recommender = Calibration.restore(step["calibration"]).applied_to(recommender)
+                recommender = Calibration.restore(step["calibration"], methods).applied_to(recommender)
                 step["metrics"] = evaluate(recommender, fold, settings).metrics
+                step["scores"] = exported_scores(recommender, fold, settings)
             if number == _TEST:
-                recommender = Calibration.restore(earlier[-1]["calibration"]).applied_to(recommender)
+                recommender = Calibration.restore(earlier[-1]["calibration"], methods).applied_to(recommender)
                 step["outcome"] = asdict(evaluate(recommender, fold, settings))
         return step
 
@@ -182,9 +185,11 @@ class ForecastRun:
         return step
 
     def _calibration(self, steps: Sequence[Step], recommender: CalibratedRecommender) -> Calibration:
-        if not self.setup.settings.evaluation.calibration:
+        if not (methods := self.setup.settings.evaluation.calibration):
             return Calibration()
-        of_lists = fit_to_hits([step["hits"] for step in steps], sum(step["n_hits"] for step in steps))
+        of_lists = fit_to_hits(
+            [step["hits"] for step in steps], sum(step["n_hits"] for step in steps), methods
+        )
         if not recommender.ratings:
             return Calibration(of_lists)
         return Calibration(of_lists, fit_to_ratings([step["ratings"] for step in steps], recommender.ratings))

@@ -10,7 +10,7 @@ from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.loading import plan_of, split_source
 from recbole_conf.configure import Setup
 from recbole_conf.evaluation.calibrate import calibrate_lists, calibrate_ratings, can_spare
-from recbole_conf.evaluation.evaluate import evaluate
+from recbole_conf.evaluation.evaluate import evaluate, exported_scores
 from recbole_conf.evaluation.samples import spare_users
 from recbole_conf.pipeline.outputs import Findings, Stopwatch, calibration_record
 from recbole_conf.pipeline.training import Training, require_ratings
@@ -56,6 +56,7 @@ class HeldOutRun:
             recommender = self._calibrated(training.recommender(plan.test.event))
         with watch.timing("evaluate"):
             valid, test = (evaluate(recommender, fold, settings) for fold in (plan.calibration, plan.test))
+            scores = exported_scores(recommender, plan.calibration, settings)
         if recommender.calibrators and (unmeasured := (~plan.test.event.is_measured[plan.test.users]).sum()):
             logger.warning(
                 "confidence is empty for %d test users: they have no validation row, nor have most users like them.",
@@ -67,13 +68,17 @@ class HeldOutRun:
         calibration = calibration_record(recommender, len(plan.calibration.relevant), settings)
         tables = {name: names.frame(part) for name, part in split.parts.items()}
         fitted = Fitted(setup.spec, settings, training.dataset, split, training.model, recommender, spare)
-        return fitted, Findings(valid.metrics, test, names, tables, record, calibration, self.dataset.sources)
+        return fitted, Findings(
+            valid.metrics, test, names, tables, record, calibration, self.dataset.sources, scores, names
+        )
 
     def _calibrated(self, recommender: CalibratedRecommender) -> CalibratedRecommender:
         if not self.setup.settings.evaluation.calibration:
             return recommender
         if len(self.plan.calibration.users):
-            recommender = calibrate_lists(recommender, self.plan.calibration)
+            recommender = calibrate_lists(
+                recommender, self.plan.calibration, self.setup.settings.evaluation.calibration
+            )
         if recommender.ratings:
             recommender = replace(
                 recommender, ratings=calibrate_ratings(recommender.ratings, self.plan.calibration)

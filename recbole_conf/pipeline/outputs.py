@@ -50,6 +50,7 @@ class Findings:
     tables: The parts of the split, with their original ids.
     training: What `result.json` records of the training, and likewise `calibration`.
     sources: The files that the data came from.
+    valid_scores: The validation lists, if they are to be exported, with the ids `valid_names`.
     """
 
     valid: dict[str, float]
@@ -59,6 +60,8 @@ class Findings:
     training: dict[str, Any]
     calibration: dict[str, Any]
     sources: list[Path]
+    valid_scores: Columns
+    valid_names: Vocabularies
 
 
 def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) -> Run:
@@ -80,7 +83,7 @@ def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) 
     }
     curves = test.curves | {key: findings.training[key] for key in ("history", "best_epoch")}
     curves["valid_metric"] = settings.evaluation.valid_metric.lower()
-    lists = _with_ids(test.lists, names).reindex(columns=_LIST_COLUMNS).astype({"hit": int})
+    lists = _list_table(test.lists, names)
     if settings.run.report:
         with watch.timing("report"):
             from recbole_conf.report.run_page import run_page  # matplotlib is slow to import
@@ -89,6 +92,8 @@ def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) 
     for name, table in findings.tables.items():
         write_table(path / f"split/{name}.tsv", table)
     write_table(path / "topk.tsv", lists)
+    if findings.valid_scores:
+        write_table(path / "valid_scores.tsv", _list_table(findings.valid_scores, findings.valid_names))
     if test.ratings:
         write_table(path / "predictions.tsv", _with_ids(test.ratings, names))
     write_file(path / "config.yaml", dump_settings(settings.to_repeat()).encode())
@@ -100,7 +105,7 @@ def calibration_record(recommender: CalibratedRecommender, n_hits: int, settings
     is_wanted, ratings = settings.evaluation.calibration, recommender.ratings
     if recommender.calibrators:
         record = recommender.calibrators["main"].describe() | {"rows": n_hits}
-        if record["kind"] != "network":
+        if record["kind"] in ("logistic", "rank"):
             logger.info(
                 "With only %d hits to learn from, the simpler '%s' calibrator is used.",
                 n_hits,
@@ -118,6 +123,10 @@ def calibration_record(recommender: CalibratedRecommender, n_hits: int, settings
         if ratings.calibrator and ratings.calibrator.reach is None:
             logger.warning("With so few validation rows, every interval spans the whole scale.")
     return record
+
+
+def _list_table(lists: Columns, names: Vocabularies) -> pd.DataFrame:
+    return _with_ids(lists, names).reindex(columns=_LIST_COLUMNS).astype({"hit": int})
 
 
 def _with_ids(rows: Columns, names: Vocabularies) -> pd.DataFrame:

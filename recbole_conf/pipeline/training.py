@@ -11,12 +11,16 @@ from recbole.utils import InputType, ModelType
 from recbole_conf.assembly import build_model, build_recommender
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.configure import Setup
+from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.core.protocols import Event
 from recbole_conf.evaluation.evaluate import measured_names, valid_score
 from recbole_conf.evaluation.list_metrics import needs_gains
+from recbole_conf.metrics import keys
 from recbole_conf.model.training_ratings import TrainingRatings
+from recbole_conf.pipeline.trial import try_methods
 from recbole_conf.recommender.calibrated import CalibratedRecommender
+from recbole_conf.registry.models import GENERAL
 from recbole_conf.splitting.folds import Fold
 from recbole_conf.store.checkpoint import Checkpoint
 
@@ -26,8 +30,13 @@ class Training:
 
     def __init__(self, setup: Setup, dataset: Dataset, history: Events) -> None:
         require_ratings(setup, dataset)
+        evaluation = setup.settings.evaluation
+        if evaluation.eval_args.mode.is_labeled and evaluation.lowest_hit is not None:
+            dataset = dataset.labelled(evaluation.lowest_hit)
         dataset = dataset.for_model(_learns_from_dislikes(setup, dataset))
         self.setup, self.dataset, self.history = setup, dataset, history
+        if setup.spec.origin == "user" and setup.spec.load().type != ModelType.TRADITIONAL:
+            self._try_own_model()
         self.model = build_model(setup, dataset, history)
         self.trainer = setup.spec.load_trainer(dataset.config)(dataset.config, self.model)
         self.batches = setup.spec.load_batches()(dataset.config, dataset, self.model)
@@ -47,6 +56,14 @@ class Training:
 
     def valid_score(self, fold: Fold) -> float | None:
         return valid_score(self.recommender(fold.event), fold, self.setup.settings)
+
+    def _try_own_model(self) -> None:
+        spec, dataset = self.setup.spec, self.dataset
+        model = build_model(self.setup, dataset, self.history)
+        has_plain_loss = spec.trainer == GENERAL.trainer
+        try_methods(
+            model, dataset, spec.load_batches()(dataset.config, dataset, model) if has_plain_loss else None
+        )
 
     def _fit(
         self, validate: Callable[[], float | None] | None, checkpoint: Checkpoint | None
@@ -82,8 +99,14 @@ def stops_early(setup: Setup) -> bool:
 
 def require_ratings(setup: Setup, dataset: Dataset) -> None:
     """Refuse data that lacks the ratings which the model or a metric needs."""
-    if needs_gains(measured_names(setup.settings, setup.spec.abilities.predicts_ratings)):
+    names = measured_names(setup.settings, setup.spec.abilities.predicts_ratings)
+    if needs_gains(names):
         TrainingRatings(setup.config(), dataset)
+    if any(map(keys.is_of_labels, names)) and setup.settings.evaluation.lowest_hit is None:
+        raise UserError(
+            "AUC, LogLoss and mode labeled need to know which rows are liked: load a column of 0 and 1, "
+            "or set a threshold such as {rating: 4}."
+        )
 
 
 @contextmanager

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_conf.calibration.hit_calibrators import CEILING, prefix_of
+from recbole_conf.calibration.classic import CEILING, RAW_SCORE
 from recbole_conf.calibration.hit_features import HitFeatures, ItemFeatures, hide
+from recbole_conf.calibration.methods import prefix_of
 from recbole_conf.core.arrays import Columns, Places, concatenate
 from recbole_conf.core.pairs import PairSet
 from recbole_conf.core.protocols import Calibrator, Event, Scorer
@@ -112,7 +113,7 @@ class Assessment:
     def features(self, rows: np.ndarray, items: np.ndarray, values: np.ndarray) -> Columns:
         """What a calibrator is given. `rows` must be in ascending order, and `values` are the pairs' scores."""
         ceiling = self.recommender.event.ceiling(self.queries.users[rows])
-        return self.hit_features.of(rows, items, values) | {CEILING: ceiling}
+        return self.hit_features.of(rows, items, values) | {CEILING: ceiling, RAW_SCORE: values}
 
     def confidences(
         self, rows: np.ndarray, items: np.ndarray, values: np.ndarray, inclusion: np.ndarray | float = 1.0

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recbole_conf.metrics import keys
-from recbole_conf.metrics.summary import Rows, accuracy_rows, confidence_rows, event_sentences
+from recbole_conf.metrics.summary import Rows, accuracy_rows, confidence_rows, event_sentences, stages
 from recbole_conf.report.figures import run_figures
 from recbole_conf.report.pages import Illustration, render
 
@@ -49,7 +49,7 @@ def run_page(result: Mapping[str, Any], curves: dict[str, Any], lists: pd.DataFr
         illustrations=[
             Illustration(figure, *_CAPTIONS[name]) for name, figure in run_figures(curves).items()
         ],
-        stages=list(keys.STAGES),
+        stages=list(stages(result["test"])),
         confidence=_with_meanings(confidence_rows(result["test"])),
         accuracy=_with_meanings(accuracy_rows(result["valid"], result["test"])),
         surest=[

@@ -27,8 +27,8 @@ def _fold(numbers: list[int]) -> list[int]:
 
 
 def _mode(mode: object) -> str:
-    if not re.fullmatch(r"full|(uni|pop|fixed)[1-9]\d*", str(mode).lower()):
-        raise ValueError(f"must be full, or uniN, popN or fixedN with a number for N, not {mode!r}.")
+    if not re.fullmatch(r"full|labeled|(uni|pop|fixed)[1-9]\d*", str(mode).lower()):
+        raise ValueError(f"must be full, labeled, or uniN, popN or fixedN with a number for N, not {mode!r}.")
     return str(mode).lower()
 
 
@@ -57,6 +57,15 @@ class SplitRule(Section):
 class Modes(Section):
     valid: Annotated[str, BeforeValidator(_mode)]
     test: Annotated[str, BeforeValidator(_mode)]
+
+    @property
+    def is_labeled(self) -> bool:
+        return "labeled" in (self.valid, self.test)
+
+    @property
+    def of_lists(self) -> tuple[str, str]:
+        """The candidates at validation and at test. Beside labelled rows, all items are ranked."""
+        return self.valid.replace("labeled", "full"), self.test.replace("labeled", "full")
 
 
 class EvalArgs(Section):

@@ -22,6 +22,7 @@ from pydantic import (
 )
 
 from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.core.own_code import as_source, is_source
 from recbole_conf.settings.checking import Section, checked
 from recbole_conf.settings.eval_args import EvalArgs
 from recbole_conf.settings.files import names_in
@@ -40,6 +41,7 @@ from recbole_conf.settings.types import (
     Text,
     Weight,
     Whole,
+    none_if_empty,
     one_of,
 )
 
@@ -80,6 +82,14 @@ def _column_order(names: list[str]) -> list[str]:
     return names
 
 
+def _methods(typed: object) -> object:
+    """True stands for our own calibrator, and False for none."""
+    try:
+        return ["auto"] if TypeAdapter(bool).validate_python(typed) else []
+    except ValueError:
+        return [] if none_if_empty(typed) in (None, "none") else typed
+
+
 def _horizon(typed: object) -> str | None:
     text = str(typed).strip().lower()
     if text in ("none", "null", "~"):
@@ -104,6 +114,8 @@ TimeUnit = Choice[
         "yyyymmdd",
     ]
 ]
+PartName = Annotated[Text, BeforeValidator(as_source)]  # or a class, which becomes module:Class
+CalibrationMethods = Annotated[ListOf[PartName], BeforeValidator(_methods)]
 Horizon = Annotated[str | None, BeforeValidator(_horizon)]
 ProtocolName = Maybe[Annotated[str, BeforeValidator(lambda name: one_of(name, tuple(names_in("protocol"))))]]
 Encoding = Maybe[Annotated[Text, AfterValidator(_encoding)]]
@@ -286,8 +298,8 @@ class TrainingSettings(Section):
 class EvaluationSettings(Section):
     eval_args: EvalArgs = Field(description="the split and the candidates (full, uni100, pop100, fixed100)")
     drop_unseen_items: bool = Field(description="leave out the held-out rows of items with no training row")
-    metrics: Several[Text] = Field(
-        description="RecBole's ranking metrics; the confidence metrics are always added"
+    metrics: Several[PartName] = Field(
+        description="RecBole's metrics, or your module:Class; the confidence metrics are always added"
     )
     topk: Several[Count] = Field(description="the list lengths to measure")
     valid_metric: Text = Field(description="what early stopping follows")
@@ -295,7 +307,10 @@ class EvaluationSettings(Section):
         description="early stopping ranks for a fixed sample of this many users"
     )
     threshold: Maybe[MappingOf[Number]] = Field(description="held-out rows below it are no hits: {rating: 4}")
-    calibration: bool = Field(description="fit the calibrators behind `confidence`")
+    calibration: CalibrationMethods = Field(
+        description="False, or calibrators to compare, of which the first gives `confidence`: [auto,platt,isotonic]"
+    )
+    export_scores: Whole = Field(description="write this many best scores of each user at validation")
     confidence_delta: Maybe[Positive] = Field(
         description="how near a rating must be; by default a quarter of the range"
     )
@@ -304,6 +319,11 @@ class EvaluationSettings(Section):
     metric_decimal_place: _Digits
     valid_metric_bigger: Maybe[bool]
     tail_ratio: Maybe[Positive]
+
+    @field_validator("calibration")
+    @classmethod
+    def _in_any_case(cls, methods: list[str]) -> list[str]:
+        return [method if is_source(method) else method.lower() for method in methods]
 
     @field_validator("topk")
     @classmethod
@@ -336,6 +356,7 @@ class Settings:
     training: TrainingSettings
     evaluation: EvaluationSettings
     of_model: Section
+    model_source: str | None = None  # for the user's own class: module:Class
 
     @classmethod
     def of(cls, values: Mapping[str, Any], model_section: type[Section]) -> Settings:
@@ -364,9 +385,20 @@ class Settings:
         threshold = {self.data.RATING_FIELD: lowest_hit}
         return replace(self, evaluation=self.evaluation.model_copy(update={"threshold": threshold}))
 
+    def own_sources(self) -> list[str]:
+        """The user's own classes that these settings name."""
+        names = (
+            self.model_source,
+            self.flat().get("pair_loss"),
+            *self.evaluation.metrics,
+            *self.evaluation.calibration,
+        )
+        return [str(name) for name in names if is_source(name)]
+
     def to_repeat(self) -> dict[str, Any]:
         """The values that give this run again. A forecast has no split of RecBole's, and would refuse one."""
         values = self.flat()
+        values["model"] = self.model_source or self.model
         del values["output_dir"]
         if self.data.horizon:
             del values["eval_args"]["split"], values["eval_args"]["order"]

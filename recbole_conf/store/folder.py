@@ -16,7 +16,14 @@ from recbole_conf.settings.sections import Settings
 RESULT, _CHECKPOINTS = "result.json", "checkpoint*.safetensors"
 _UNFINISHED = ".unfinished"  # marks a folder as ours while it has no result, and holds the run's fingerprint
 _LOCK = ".lock"
-_OPTIONAL_FILES = ("predictions.tsv", "topk.tsv", "report.html", "audit.html", "audit.json")
+_OPTIONAL_FILES = (
+    "predictions.tsv",
+    "topk.tsv",
+    "valid_scores.tsv",
+    "report.html",
+    "audit.html",
+    "audit.json",
+)
 RUN_FILES = (RESULT, "config.yaml", "curves.json", "*.safetensors", "split/*.tsv", *_OPTIONAL_FILES)
 
 

@@ -10,6 +10,7 @@ from recbole_conf.store.contents import Contents
 # The settings that a folder of format 1 may lack, with the values under which its run was made.
 _LATER_SETTINGS: dict[str, object] = {"min_epochs": 0, "drop_unseen_items": False}
 _LATER_SETTINGS |= {"horizon": None, "repeatable": False, "ties": "file", "time_unit": None, "columns": None}
+_LATER_SETTINGS |= {"export_scores": 0}
 
 
 def to_format_2(old: Contents) -> Contents:

@@ -7,14 +7,18 @@ from typing import Any
 from recbole_conf.assembly import build_recommender
 from recbole_conf.backend import patches
 from recbole_conf.backend.loading import dataset_class, plan_of
+from recbole_conf.calibration.methods import check_methods
 from recbole_conf.calibration.risk import Lists
 from recbole_conf.configure import Setup
 from recbole_conf.core.clock import span_in_seconds
 from recbole_conf.core.errors import UserError
+from recbole_conf.core.own_code import as_source, class_name, is_source
 from recbole_conf.evaluation.calibrate import Calibration
 from recbole_conf.registry.lookup import find
+from recbole_conf.registry.own_parts import model_named
 from recbole_conf.serving.fitted import Fitted
-from recbole_conf.settings.sections import GENERAL_KEYS, Settings
+from recbole_conf.settings.checking import checked
+from recbole_conf.settings.sections import GENERAL_KEYS, CalibrationMethods, Settings
 from recbole_conf.settings.types import parsed
 from recbole_conf.splitting.later_events import AmongLaterEvents
 from recbole_conf.store import format_1
@@ -63,7 +67,14 @@ def save_run(path: Path, fitted: Fitted, result: dict[str, Any], curves: dict[st
 
 
 @patches.quiet()
-def open_run(path: Path, model_class: type | None, use_gpu: bool, gpu_id: int = 0) -> SavedRun:
+def open_run(
+    path: Path,
+    model_class: type | str | None,
+    use_gpu: bool,
+    gpu_id: int = 0,
+    calibrator: type | str | None = None,
+) -> SavedRun:
+    """No class is imported that the folder names. The user's own must be given again."""
     contents = read_contents(path)
     for migrate in _MIGRATIONS[contents.result["format_version"] - 1 :]:
         contents = migrate(contents)
@@ -71,9 +82,12 @@ def open_run(path: Path, model_class: type | None, use_gpu: bool, gpu_id: int = 
     if saved["own_class"] and model_class is None:
         name = contents.settings["model"]
         raise UserError(
-            f"{path} holds your own model. Open it in Python: recbole_conf.load(path, model={name})."
+            f"{path} holds your own model. Name it again: --model=MODULE:{name}, "
+            f"or recbole_conf.load(path, model={name})."
         )
-    setup = _setup(contents.settings | {"use_gpu": use_gpu, "gpu_id": gpu_id}, model_class)
+    methods = _methods(path, contents.settings["calibration"], calibrator)
+    values = contents.settings | {"use_gpu": use_gpu, "gpu_id": gpu_id, "calibration": methods}
+    setup = _setup(values, model_named(model_class))
     dataset, split = restore_data(contents.data, dataset_class(setup.settings), setup.config())
     try:
         model = restore_model(saved["model"], setup, dataset, split.train)
@@ -87,7 +101,7 @@ def open_run(path: Path, model_class: type | None, use_gpu: bool, gpu_id: int = 
         horizon = span_in_seconds(settings.data.horizon) if settings.data.horizon else None
         event = AmongLaterEvents(horizon, split.train.pairs.counts > 0, settings.data.repeatable)
         past_lists = [Lists.plain(window["confidence"], window["is_hit"]) for window in past_lists]
-    recommender = Calibration.restore(saved).applied_to(
+    recommender = Calibration.restore(saved, settings.evaluation.calibration).applied_to(
         build_recommender(setup, model, dataset, split.train, event)
     )
     fitted = Fitted(
@@ -104,7 +118,23 @@ def open_run(path: Path, model_class: type | None, use_gpu: bool, gpu_id: int = 
     return SavedRun(path, contents.result, contents.curves, fitted)
 
 
-def _setup(values: dict[str, Any], model_class: type | None) -> Setup:
+def _methods(path: Path, stored: object, calibrator: type | str | None) -> list[str]:
+    """The stored setting `calibration` without any class that it names. The first must be given again."""
+    methods = checked(CalibrationMethods, stored, "calibration")
+    if not methods or not is_source(methods[0]):
+        methods = [method for method in methods if not is_source(method)]
+        check_methods(methods)
+        return methods
+    if not is_source(given := as_source(calibrator)):
+        name = class_name(methods[0])
+        raise UserError(
+            f"{path} holds your own calibrator. Name it again: --calibrator=MODULE:{name}, "
+            f"or recbole_conf.load(path, calibrator={name})."
+        )
+    return [str(given), *_methods(path, [method for method in methods[1:] if not is_source(method)], None)]
+
+
+def _setup(values: dict[str, Any], model_class: object) -> Setup:
     """From the saved settings alone: none of today's defaults may reach a stored run."""
     spec = find(model_class or values["model"], values.get("backbone"))
     if (
