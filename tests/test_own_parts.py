@@ -17,14 +17,16 @@ from support import ROOT, made_up_rows, read_table
 import recbole_conf
 from recbole_conf import UserError
 from recbole_conf.cli import main
+from recbole_conf.core import own_code
 from recbole_conf.pipeline.training import Training
 
 GUIDE = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
 
 
 @pytest.fixture
-def mine():
+def mine(monkeypatch):
     """The guide's classes, as a module in the working directory."""
+    monkeypatch.setattr(own_code, "_GIVEN", {})
     lines = "\n".join(GUIDE).splitlines()
     Path("mine.py").write_text("\n".join(line for line in lines if not re.match(r"\w+ = |print", line)))
     yield
@@ -48,8 +50,8 @@ def test_the_guides_examples(data):
     comparison = names["comparison"]
     assert comparison.runs.model.tolist() == ["BPRMF", "UAOneHop"] and not comparison.failures
     for metric in ("ece@10", "brier@10"):
-        values = comparison.results.query("metric == @metric").value
-        assert comparison.tests.query("metric == @metric").difference.item() == pytest.approx(
+        values = comparison.results.query(f"metric == {metric!r}").value
+        assert comparison.tests.query(f"metric == {metric!r}").difference.item() == pytest.approx(
             values.diff().iloc[1]
         )
 

@@ -15,7 +15,7 @@ from pkgutil import resolve_name
 
 from recbole_conf.core.errors import UserError
 
-_GIVEN: dict[str, type] = {}  # those that were passed as classes, which may not be importable
+_GIVEN: dict[str, type] = {}  # those that were passed as classes, and cannot be imported
 
 
 def is_source(name: object) -> bool:
@@ -26,7 +26,11 @@ def as_source(value: object) -> object:
     """A class as `module:Class`, under which this process finds it again. Anything else stays as it is."""
     if not isinstance(value, type):
         return value
-    _GIVEN[source := f"{value.__module__}:{value.__qualname__}"] = value
+    source = f"{value.__module__}:{value.__qualname__}"
+    if getattr(sys.modules.get(value.__module__), value.__qualname__, None) is value:
+        _GIVEN.pop(source, None)  # so that a reloaded module's new class is found
+    else:
+        _GIVEN[source] = value
     return source
 
 
@@ -74,9 +78,12 @@ def answer_of(part: object, method: str, *arguments: object) -> object:
 
 
 def code_digest(sources: Iterable[str]) -> str:
-    """It changes when the file of one of these classes is edited."""
+    """It changes when one of these classes, or its file, is edited."""
     digest = hashlib.sha256()
     for own_class in map(named_class, sources):
-        with suppress(OSError, TypeError, KeyError):  # a class that was typed at a prompt has no file
-            digest.update(inspect.getsource(sys.modules[own_class.__module__]).encode())
+        # A notebook has no file, but it keeps the text of each method.
+        for part in (sys.modules.get(own_class.__module__), *vars(own_class).values()):
+            if inspect.ismodule(part) or inspect.isfunction(part):
+                with suppress(OSError, TypeError):
+                    digest.update(inspect.getsource(part).encode())
     return digest.hexdigest()
