@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from recbole_conf.experiment.benchmark import Comparison
     from recbole_conf.finished_run import Run
 
-__all__ = ["UserError", "__version__", "benchmark", "load", "run"]
+__all__ = ["UserError", "__version__", "benchmark", "calibrate", "load", "register", "run"]
 
 
 def benchmark(
@@ -63,6 +63,40 @@ def run(
 
     named = {key: value for key, value in (("model", model), ("dataset", dataset)) if value is not None}
     return execute(resolve(config_file_list or (), config_dict or {}, named))
+
+
+def calibrate(
+    scores: object,
+    train: object,
+    valid: object = None,
+    test: object = None,
+    *,
+    items: Sequence[object] | None = None,
+    depth: int | None = None,
+    config_file_list: Sequence[str | PathLike[str]] | None = None,
+    config_dict: Mapping[str, Any] | None = None,
+    **settings: object,
+) -> Run:
+    """Give any recommender's scores a confidence, and write a run folder that opens without that recommender.
+
+    Args:
+        scores: A file or frame of `user_id`, `item_id` and `score`; a function from an array of users' ids to
+            such a frame or to an array [users, items]; or a trained RecBole model.
+        train: The rows that the model was fitted on: a file, a frame, a sparse matrix or RecBole's loader.
+        valid: Rows that it has not seen, to calibrate on. Without them the run is a forecast: `train` is the whole
+            log, and the table has a column `as_of`, or the function such an argument.
+        test: Further such rows, to measure on.
+        items: The id of each column of the function's array; by default 0, 1, 2 and so on.
+        depth: How many of each user's best scores are kept from a function or a model; by default 1,000.
+        settings: Such as `output_dir`. They win over `config_dict`, and that over the files.
+
+    Raises:
+        UserError: The scores, the rows or the settings are wrong; the message says how to mend them.
+    """
+    from recbole_conf.pipeline.given.given_run import GivenRun
+
+    rows, overrides = {"train": train, "valid": valid, "test": test}, {**(config_dict or {}), **settings}
+    return GivenRun(scores, rows, items, depth, config_file_list or (), overrides).finish()
 
 
 def load(

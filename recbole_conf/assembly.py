@@ -13,15 +13,21 @@ from recbole_conf.core.events import Events
 from recbole_conf.core.protocols import Event
 from recbole_conf.io.machine import gigabytes, usable_memory
 from recbole_conf.model.drawing_scorer import DrawingScorer
+from recbole_conf.model.given_scores import GivenScorer, GivenScores
 from recbole_conf.model.scorer import ModelScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor
 from recbole_conf.registry.memory import Workload
+from recbole_conf.registry.models import GIVEN
 
 
 def build_model(setup: Setup, dataset: Dataset, history: Events) -> Any:
     """An untrained model for `dataset`, which holds the events `history`. One that cannot fit is refused."""
     settings, config = setup.settings, dataset.config
+    if setup.spec is GIVEN and not setup.scores:
+        raise UserError(
+            f"{GIVEN.name} holds scores that were made elsewhere. Give them to `recbole-conf calibrate`."
+        )
     require_memory(setup, history)
     global_state.seed_all(settings.run.seed, settings.run.reproducibility)
     try:
@@ -31,6 +37,8 @@ def build_model(setup: Setup, dataset: Dataset, history: Events) -> Any:
         raise UserError(f"{settings.model} refuses its settings: {check}") from error
     if unread := setup.undeclared - config.keys_read:
         raise unknown_setting(min(unread), [*config.keys_read, *(settings.flat().keys() - setup.undeclared)])
+    if setup.scores:
+        model.hold(setup.scores(dataset.vocabularies, history))
     return model
 
 
@@ -41,8 +49,13 @@ def build_recommender(
     abilities = (
         setup.spec.abilities.with_methods_of(model) if setup.spec.origin == "user" else setup.spec.abilities
     )
+    evaluation = setup.settings.evaluation
+    if isinstance(model, GivenScores):
+        return CalibratedRecommender(
+            GivenScorer(model), event, ItemFeatures.of(history, event), evaluation.eval_batch_size
+        )
     scorer = (DrawingScorer if abilities.draws_to_score else ModelScorer)(model, abilities, dataset)
-    evaluation, ratings = setup.settings.evaluation, None
+    ratings = None
     if setup.spec.abilities.predicts_ratings:
         features = RatingFeatures(history, model.scale, model.marginal.cpu().numpy())
         ratings = RatingPredictor(

@@ -9,9 +9,11 @@ from typing import Any
 import pandas as pd
 
 from recbole_conf.backend.config import Config
+from recbole_conf.backend.locate import Location
 from recbole_conf.core.errors import UserError, suggest
 from recbole_conf.core.own_code import as_source
 from recbole_conf.metrics import keys
+from recbole_conf.model.given_scores import ScoreSource
 from recbole_conf.registry.lookup import all_model_keys, find
 from recbole_conf.registry.own_parts import model_named, take_in_parts
 from recbole_conf.registry.spec import UNPICKLING, ModelSpec
@@ -30,13 +32,15 @@ class Setup:
 
     Attributes:
         undeclared: The keys that only a user's own model class can vouch for, by reading them.
-        frame: The data, if it came as a DataFrame.
+        frame: The data, if it came as a DataFrame or as the tables of a split.
+        scores: Where they come from, if they were made elsewhere.
     """
 
     spec: ModelSpec
     settings: Settings
     undeclared: frozenset[str] = frozenset()
-    frame: pd.DataFrame | None = None
+    frame: pd.DataFrame | Location | None = None
+    scores: ScoreSource | None = None
 
     def config(self) -> Config:
         """The settings as RecBole's classes read them."""

@@ -182,9 +182,10 @@ class Dataset(StockDataset):
         parts: list[Any] = [self._load_feat(path, FeatureSource.INTERACTION) for path in paths]
         if parts[0] is None:
             raise UserError("load_col.inter must name the columns to read.")
-        for path, part in zip(paths, parts, strict=True):
+        names = self.benchmark_filename_list or ["train"] if self.location.tables else paths
+        for name, part in zip(names, parts, strict=True):
             if set(part) != set(parts[0]):
-                raise UserError(f"{path} and {paths[0]} have different columns.")
+                raise UserError(f"{name} and {names[0]} have different columns.")
         self.inter_feat = pd.concat(parts, ignore_index=True)
         self.file_size_list = [len(part) for part in parts]
         if (

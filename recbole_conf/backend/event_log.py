@@ -42,9 +42,15 @@ class Window:
 
 
 class EventLog:
-    """All events in time order, whatever their order in the file. Those with no time come last."""
+    """All events in time order, whatever their order in the file. Those with no time come last.
 
-    def __init__(self, source: Dataset, seconds: np.ndarray, settings: Settings) -> None:
+    Args:
+        end: The moment of the forecast, if that is not the last event's. Nothing later is used.
+    """
+
+    def __init__(
+        self, source: Dataset, seconds: np.ndarray, settings: Settings, end: float | None = None
+    ) -> None:
         self.source, self.settings = source, settings
         rows = source.inter_feat
         (users, user_ids), (items, item_ids) = (
@@ -56,12 +62,13 @@ class EventLog:
         shape = len(user_ids) + 1, len(item_ids) + 1
         self.events = Events(users + 1, items + 1, ratings, seconds, shape).take(self.order)
         self.seconds = seconds[self.order]
-        self.start, self.end = start_of(seconds), float(np.nanmax(seconds))
+        self.start, self.last = start_of(seconds), float(np.nanmax(seconds))
+        self.end = self.last if end is None else end
 
     def at_end(self) -> Snapshot:
         """Only here do the events with no time count, as if they were the oldest."""
-        is_timed = ~np.isnan(self.seconds)
-        return self._snapshot(np.r_[np.flatnonzero(~is_timed), np.flatnonzero(is_timed)], self.end)
+        untimed, timed = np.flatnonzero(np.isnan(self.seconds)), np.flatnonzero(self.seconds <= self.end)
+        return self._snapshot(np.r_[untimed, timed], self.end)
 
     def window(self, cut_off: float, horizon: float) -> Window:
         with errors_only():
@@ -88,7 +95,8 @@ class EventLog:
         """The parts of the log with their original ids, and their times as they were written."""
         written = self.source.inter_feat[self.source.time_field].to_numpy()[self.order]
         whole = self.names.frame(replace(self.events, times=written))
-        return {name: whole[rows] for name, rows in backtest.parts(self.seconds).items()}
+        is_used = ~(self.seconds > self.end)
+        return {name: whole[rows & is_used] for name, rows in backtest.parts(self.seconds).items()}
 
     def _snapshot(self, rows: np.ndarray, moment: float) -> Snapshot:
         events = self.events.take(rows)
@@ -106,7 +114,7 @@ class EventLog:
         if (rows := self.source.filtered_out) is None:
             return None
         seconds = in_seconds(rows[self.source.time_field].to_numpy(), self.settings.data.time_unit)
-        if moment < self.end:
+        if moment < max(self.end, self.last):
             rows = rows[:0] if seconds is None else rows[seconds <= moment]
         return names.known_events(rows, *self.source.event_fields[:3])
 

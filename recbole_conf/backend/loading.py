@@ -29,9 +29,12 @@ def dataset_class(settings: Settings) -> type[Dataset]:
     return KnowledgeDataset if settings.data.linked_items_only else Dataset
 
 
-def read_source(settings: Settings, config: Config, frame: pd.DataFrame | None = None) -> Dataset:
+def read_source(settings: Settings, config: Config, frame: pd.DataFrame | Location | None = None) -> Dataset:
     """The data as it was written: not yet filtered or numbered."""
-    source = dataset_class(settings)(config, locate(settings) if frame is None else Location.of(frame))
+    location = Location.of(frame) if isinstance(frame, pd.DataFrame) else frame or locate(settings)
+    source = dataset_class(settings)(config, location)
+    if len(location.tables) > 1 and not settings.data.repeatable:
+        _require_unseen(source)
     _check_threshold(source.inter_feat, settings)
     return source
 
@@ -120,6 +123,8 @@ def _order(events: Events, names: Vocabularies, settings: Settings) -> splitters
 
 def _splitter(settings: Settings, dataset: Dataset) -> splitters.Splitter:
     rule, group_by = settings.evaluation.eval_args.split, settings.evaluation.eval_args.group_by
+    if len(dataset.location.tables) == 2:  # training and validation rows, and none to test on
+        return splitters.ReadyMade([*dataset.file_size_list, 0], ())
     if settings.data.benchmark_filename:
         return splitters.ReadyMade(dataset.file_size_list, rule.RS[:2] or [8, 1])
     if rule.LS:
@@ -129,6 +134,20 @@ def _splitter(settings: Settings, dataset: Dataset) -> splitters.Splitter:
     if rule.TS:
         return splitters.AtOneMoment(rule.TS)
     return splitters.ByRatio(rule.RS) if group_by == "user" else splitters.ByOverallRatio(rule.RS)
+
+
+def _require_unseen(source: Dataset) -> None:
+    """A model that was fitted elsewhere scores its own training rows high, which would pass for skill."""
+    pairs = pd.MultiIndex.from_frame(source.inter_feat[[source.uid_field, source.iid_field]])
+    ends = np.cumsum(source.file_size_list)
+    for part, start, end in zip(("validation", "test"), ends, ends[1:], strict=False):
+        rows = pairs[start:end]
+        if len(seen := rows[rows.isin(pairs[: ends[0]])]):
+            raise UserError(
+                f"{len(seen):,} of the {len(rows):,} {part} rows are also training rows, such as user '{seen[0][0]}' "
+                f"with item '{seen[0][1]}'. The model must not have seen them. If users take items again, "
+                "remove the repeats or add --repeatable=True."
+            )
 
 
 def _check_threshold(rows: pd.DataFrame, settings: Settings) -> None:

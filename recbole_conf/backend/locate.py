@@ -19,7 +19,8 @@ _FILE_SUFFIXES = (*_TABLE_SUFFIXES, ".gz", ".bz2", ".xz", ".zip")
 class Location:
     """A dataset's files are `folder/stem.inter`, `folder/stem.item` and so on.
 
-    `is_named` tells a dataset in RecBole's layout from a user's own file or frame.
+    `is_named` tells a dataset in RecBole's layout from a user's own file or frame. `tables` are files or frames
+    that come with scores made elsewhere: the parts of a split, or one log, which was scored at `moments`.
     """
 
     folder: Path
@@ -27,15 +28,23 @@ class Location:
     suffix: str = ".inter"
     frame: Any = None
     is_named: bool = True
+    tables: Sequence[Any] = ()
+    moments: Sequence[float] = ()
 
     @classmethod
     def of(cls, frame: Any) -> "Location":
         return cls(Path(), "DataFrame", frame=frame, is_named=False)
 
+    @classmethod
+    def of_tables(cls, tables: Sequence[Any], moments: Sequence[float]) -> "Location":
+        return cls(Path(), "DataFrame", is_named=False, tables=tables, moments=moments)
+
     def beside(self, suffix: str) -> Path:
         return self.folder / f"{self.stem}.{suffix}"
 
     def interaction_files(self, parts: Sequence[str] | None) -> list[Any]:
+        if self.tables:
+            return list(self.tables)
         if self.frame is not None:
             if parts:
                 raise UserError("benchmark_filename names files, so it does not apply to a DataFrame.")

@@ -11,7 +11,13 @@ from collections.abc import Sequence
 
 import click
 
-from recbole_conf.cli import audit_command, benchmark_command, run_commands, serving_commands
+from recbole_conf.cli import (
+    audit_command,
+    benchmark_command,
+    calibrate_command,
+    run_commands,
+    serving_commands,
+)
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.version import __version__
 
@@ -34,6 +40,7 @@ def commands() -> None:
 for _command in (
     run_commands.run,
     run_commands.models,
+    calibrate_command.calibrate,
     serving_commands.predict,
     serving_commands.recommend,
     audit_command.audit,

@@ -21,7 +21,7 @@ class Scores:
     """What a model says of a batch of queries. A pair is given as its query's row and its item.
 
     Attributes:
-        values: [queries, items], with the padding item at minus infinity.
+        values: [queries, items], with the padding item, and any pair that has no score, at minus infinity.
         sigma: From rows and items to the spread of those scores; None if the model has none.
         own_confidences: From rows, items and their scores to `raw_confidence`, and to any other
             confidence of the model's own.

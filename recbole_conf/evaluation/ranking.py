@@ -66,6 +66,8 @@ class _Block:
 
     def _against_rivals(self) -> Columns:
         has_rival = self.fold.rivals[self.hit_positions] > 0
+        for side in (self.fold.relevant.items, self.fold.rivals):  # given scores may lack either
+            has_rival &= np.isfinite(self.assessment.read((self.hit_rows, side[self.hit_positions])))
         rows, positions = self.hit_rows[has_rival], self.hit_positions[has_rival]
         items = self.fold.relevant.items[positions]
         scores = self.assessment.read((rows, items))

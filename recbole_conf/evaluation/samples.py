@@ -91,6 +91,7 @@ def _pairs_of(
 
     is_hit = np.zeros(scores.shape, bool)
     is_hit[fold.relevant.places(users)] = True
+    is_hit &= np.isfinite(scores)  # a pair with no score is in no list
     hit_rows, hit_places = np.nonzero(np.take_along_axis(is_hit, order, axis=1))
 
     # A hit weighs 1 / its band's width. That keeps each band's hit rate true, and gives the top the most say.

@@ -1,6 +1,7 @@
 """A run: read the data, choose the event, do that kind of run, and write its folder."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 
 from recbole_conf.backend import global_state, patches
@@ -25,13 +26,14 @@ _COSMETIC = ("output_dir", "checkpoint_dir", "data_path", "show_progress", "stat
 
 @global_state.borrowed()
 @patches.quiet()
-def execute(setup: Setup) -> Run:
+def execute(setup: Setup, check: Callable[[ForecastRun | HeldOutRun], str] = lambda run: "") -> Run:
+    """`check` may refuse the prepared run, and returns a digest of whatever else the result depends on."""
     watch = Stopwatch()
     folder.check_free(setup.settings.run.output_dir)
     with watch.timing("load"):
         run = prepare(setup)
     settings = run.setup.settings
-    with folder.claim(settings, fingerprint(settings, run.data_digest())) as path:
+    with folder.claim(settings, fingerprint(settings, run.data_digest() + check(run))) as path:
         with deterministic(settings.run.reproducibility):
             fitted, findings = run.carry_out(path, watch)
         return write_run(path, fitted, findings, watch)

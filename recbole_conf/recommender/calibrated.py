@@ -48,7 +48,10 @@ class CalibratedRecommender:
         return Assessment(self, queries, None if self.calibrators else needed)  # features need every score
 
     def predict(self, queries: Queries, rows: np.ndarray, items: np.ndarray) -> Columns:
-        """`score` and the confidences of each pair, in their order. Item 0 gets the user's mean score."""
+        """`score` and the confidences of each pair, in their order. Item 0 gets the user's mean score.
+
+        A pair that has no score gets NaN throughout.
+        """
         order, found = np.argsort(rows, kind="stable"), []
         rows, items = rows[order], items[order]
         for block in self.blocks(len(queries)):
@@ -57,10 +60,12 @@ class CalibratedRecommender:
             values = assessment.read(places)
             is_unknown = places[1] == 0
             if is_unknown.any():
-                values[is_unknown] = (
-                    assessment.scores.values[:, 1:].mean(dim=1).cpu().numpy()[places[0][is_unknown]]
-                )
-            found.append({"score": values} | assessment.confidences(*places, values))
+                means = assessment.scores.values[:, 1:].nan_to_num(neginf=torch.nan).nanmean(dim=1)
+                values[is_unknown] = means.cpu().numpy()[places[0][is_unknown]]
+            has_score = np.isfinite(values)
+            values[~has_score] = 0
+            columns = {"score": values} | assessment.confidences(*places, values)
+            found.append({name: np.where(has_score, column, np.nan) for name, column in columns.items()})
         return {name: values[np.argsort(order)] for name, values in concatenate(found).items()}
 
     def recommend(self, queries: Queries, k: int, hidden: PairSet) -> Columns:

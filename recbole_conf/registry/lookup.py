@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from recbole_conf.core.errors import UserError, suggest
-from recbole_conf.registry.models import FAMILIES, MODELS, confident
+from recbole_conf.registry.models import FAMILIES, GIVEN, MODELS, confident
 from recbole_conf.registry.spec import ModelSpec, imported
 from recbole_conf.settings.files import recbole_folder
 
@@ -19,6 +19,8 @@ def find(model: object, backbone: object = None) -> ModelSpec:
     """The row for a name, whatever its case and hyphens, or for a user's own class."""
     if isinstance(model, type):
         return _for_class(model)
+    if model == GIVEN.name:
+        return GIVEN
     folded = re.sub(r"[-_\s]", "", str(model)).lower()
     for name, spec in MODELS.items():
         if name.lower() == folded:

@@ -193,6 +193,14 @@ _ROWS = (
     _stock(KNOWLEDGE, "MKR", trainer="knowledge:MKRTrainer"),
     _stock(KNOWLEDGE, "RippleNet"),
 )
+# It stands in for a model that was fitted elsewhere, so it is in no list of models.
+GIVEN = replace(
+    _CLOSED_FORM,
+    name="GivenScores",
+    source="recbole_conf.model.given_scores:GivenScores",
+    origin="ours",
+    about="scores that were made elsewhere",
+)
 
 
 def _is_installed(row: ModelSpec) -> bool:

@@ -72,9 +72,11 @@ class Fitted:
         queries = history.queries(
             np.random.default_rng(0).permutation(np.flatnonzero(history.pairs.counts))[:_PRIOR_USERS]
         )
-        sums = [
-            recommender.assess(queries[block]).scores.values.sum(dim=0)
-            for block in recommender.blocks(len(queries))
-        ]
-        means = np.sum([part.cpu().numpy() for part in sums], axis=0)[1:] / len(queries)
-        return np.r_[means.mean(), means]
+        sums, counts = np.zeros((2, history.shape[1]))
+        for block in recommender.blocks(len(queries)):
+            values = recommender.assess(queries[block]).scores.values
+            sums += values.nan_to_num(neginf=0.0).sum(dim=0).cpu().numpy()
+            counts += values.isfinite().sum(dim=0).cpu().numpy()
+        means = sums / np.where(counts > 0, counts, np.nan)  # given scores may lack an item
+        means[0] = np.nanmean(means)
+        return means

@@ -41,7 +41,7 @@ def about_new_items(fitted: Fitted) -> str:
         return about_lists(fitted)
     if fitted.is_held_out_of_timed_data:
         return f"{about_lists(fitted)} It is not the chance that they take the item next, which is usually far lower."
-    share = len(fitted.split.test) / sum(map(len, fitted.split.parts.values()))
+    share = (len(fitted.split.test) or len(fitted.split.valid)) / sum(map(len, fitted.split.parts.values()))
     return (
         f"{about_lists(fitted)} Here that stands for their record growing by the held-out share ({share:.0%}), "
         "with rows like those it has."

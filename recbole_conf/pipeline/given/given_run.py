@@ -1,0 +1,133 @@
+"""From scores and the rows that they are held against to an ordinary run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from recbole.model.abstract_recommender import AbstractRecommender
+
+from recbole_conf.backend.locate import Location
+from recbole_conf.configure import resolve
+from recbole_conf.core.errors import UserError
+from recbole_conf.core.events import Events
+from recbole_conf.core.vocabulary import Vocabularies
+from recbole_conf.finished_run import Run
+from recbole_conf.model.given_scores import ScoredPairs
+from recbole_conf.pipeline.execute import execute
+from recbole_conf.pipeline.forecast_run import ForecastRun
+from recbole_conf.pipeline.given import score_checks
+from recbole_conf.pipeline.given.given_rows import as_table, spelling_of_users
+from recbole_conf.pipeline.given.score_function import ScoreFunction, takes_as_of
+from recbole_conf.pipeline.given.score_table import ScoreTable
+from recbole_conf.pipeline.given.trained_model import TrainedModel
+from recbole_conf.pipeline.held_out_run import HeldOutRun
+from recbole_conf.registry.models import GIVEN
+from recbole_conf.settings.checking import checked
+from recbole_conf.settings.sections import Settings
+from recbole_conf.settings.types import Count
+from recbole_conf.store.data_state import state_digest
+
+_DEPTH = 1000
+
+
+class GivenRun:
+    """Its settings are checked and a table of scores is read on construction. A function is asked later."""
+
+    def __init__(
+        self,
+        scores: object,
+        rows: Mapping[str, object],
+        items: Iterable[object] | None,
+        depth: int | None,
+        files: Sequence[str | PathLike[str]],
+        overrides: Mapping[str, Any],
+    ) -> None:
+        rows = {part: table for part, table in rows.items() if table is not None}
+        if "train" not in rows or list(rows) == ["train", "test"]:
+            raise UserError("Give train, the rows that the model was fitted on, and valid beside any test.")
+        if fixed := overrides.keys() & {"model", "dataset", "benchmark_filename"}:
+            raise UserError(f"calibrate takes scores, train, valid and test, and so no {min(fixed)}.")
+        if "valid" in rows and str(overrides.get("horizon")).lower() not in ("none", "auto"):
+            raise UserError("A forecast takes the whole log as train. Leave out valid, or the horizon.")
+        name = str(rows["train"]) if isinstance(rows["train"], str | PathLike) else "DataFrame"
+        parts = list(rows) if "valid" in rows else None
+        setup = resolve(files, overrides, {"model": GIVEN.name, "dataset": name, "benchmark_filename": parts})
+
+        tables = [as_table(table, part, setup.settings) for part, table in rows.items()]
+        if isinstance(scores, AbstractRecommender):
+            scores = model = TrainedModel(scores, rows["train"])
+            items = model.items
+        self.source = source = _source(scores, tables[0], items, depth, setup.settings)
+        moments = source.moments if isinstance(source, ScoreTable) else ()
+        is_dated = takes_as_of(source.function) if isinstance(source, ScoreFunction) else bool(moments)
+        if not parts and not (is_dated and setup.settings.data.horizon):
+            raise UserError(
+                "Give valid: rows that the model has not seen. For a forecast, give scores with as_of instead, "
+                "and neither a split nor horizon=none."
+            )
+        if parts and len(moments) > 1:
+            raise UserError(
+                "Scores with several as_of make a forecast. Give the whole log as train, and no valid."
+            )
+        self.setup = replace(setup, frame=Location.of_tables(tables, moments), scores=self._scores)
+        self._found: dict[float | None, ScoredPairs] = {}
+
+    def finish(self) -> Run:
+        return execute(self.setup, self._check)
+
+    def _scores(self, names: Vocabularies, history: Events) -> ScoredPairs:
+        """The source is asked once for each moment."""
+        if history.as_of not in self._found:
+            self._found[history.as_of] = self.source(names, history)
+        return self._found[history.as_of]
+
+    def _check(self, run: ForecastRun | HeldOutRun) -> str:
+        """Refuse scores that do not suit the rows. Returns their digest."""
+        if isinstance(run, HeldOutRun):
+            dataset, history = run.dataset, run.split.train
+            folds = [(dataset, run.plan.calibration, run.plan.test.had)]
+        else:
+            dataset, history = run.plan.whole.dataset, run.plan.whole.history
+            folds = [(window.dataset, window.fold, window.fold.had) for window in run.plan.windows]
+        for known, fold, taken in folds:
+            names, users = (
+                known.vocabularies,
+                fold.asked_users[fold.history.pairs.counts[fold.asked_users] > 0],
+            )
+            if not len(users):
+                raise UserError(
+                    "No user has both a training row and a relevant validation row to calibrate on."
+                )
+            scored = self._scores(names, fold.history).pairs
+            score_checks.require_coverage(scored, users, fold.history.as_of, names.users.ids[users[0]])
+            score_checks.require_hits_and_misses(scored, fold, taken)
+            score_checks.require_whole_rankings(scored, fold, run.setup.settings)
+        if history.as_of is not None:
+            names, users = dataset.vocabularies, history.pairs.counts.nonzero()[0]
+            scored = self._scores(names, history).pairs
+            score_checks.require_coverage(scored, users, history.as_of, names.users.ids[users[0]])
+        dataset.sources += self.source.files if isinstance(self.source, ScoreTable) else []
+        return state_digest([[found.pairs.keys, found.values] for found in self._found.values()])
+
+
+def _source(
+    scores: object,
+    train: pd.DataFrame | Path,
+    items: Iterable[object] | None,
+    depth: int | None,
+    settings: Settings,
+) -> ScoreTable | ScoreFunction:
+    if isinstance(scores, pd.DataFrame | str | PathLike):
+        if items is not None or depth is not None:
+            raise UserError("items and depth are for a function. A table names its items, and is kept whole.")
+        return ScoreTable(scores, settings)
+    if not callable(scores):
+        raise UserError(
+            "scores must be a table, a function from users to scores or a trained RecBole model, "
+            f"not {type(scores).__name__}. For an array, give lambda users: array[users]."
+        )
+    most = checked(Count, _DEPTH if depth is None else depth, "depth")
+    return ScoreFunction(scores, items, spelling_of_users(train, settings), most, settings)
