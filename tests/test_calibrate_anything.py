@@ -157,6 +157,7 @@ def without(scores, rows):
         (lambda s, t, v, e: (s.drop(columns="score"), t, v), "need the columns"),
         (lambda s, t, v, e: (s, t.assign(rating=3), v), "^valid and train have different columns"),
         (lambda s, t, v, e: (s, t), "Give valid"),
+        (lambda s, t, v, e: (s, t, v[:0]), "valid has no rows"),
     ],
 )
 def test_what_would_mislead_is_refused_with_its_cause(small, change, cause, tmp_path):
@@ -172,6 +173,11 @@ def test_gauc_needs_every_score(small):
     )
     with pytest.raises(UserError, match="needs a score for every pair"):
         recbole_conf.calibrate(scores[scores.score > 0], *parts, metrics=["GAUC"])
+
+
+def test_a_filter_is_not_ignored_in_silence(small):
+    with pytest.raises(UserError, match="Filter the rows beforehand"):
+        recbole_conf.calibrate(*small, user_inter_num_interval="[20,inf)")
 
 
 def test_the_stand_in_cannot_be_trained(run):

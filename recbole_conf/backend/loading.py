@@ -33,6 +33,8 @@ def read_source(settings: Settings, config: Config, frame: pd.DataFrame | Locati
     """The data as it was written: not yet filtered or numbered."""
     location = Location.of(frame) if isinstance(frame, pd.DataFrame) else frame or locate(settings)
     source = dataset_class(settings)(config, location)
+    if location.tables and 0 in source.file_size_list:
+        raise UserError(f"{('train', 'valid', 'test')[source.file_size_list.index(0)]} has no rows.")
     if len(location.tables) > 1 and not settings.data.repeatable:
         _require_unseen(source)
     _check_threshold(source.inter_feat, settings)

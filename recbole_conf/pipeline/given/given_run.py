@@ -31,6 +31,7 @@ from recbole_conf.settings.types import Count
 from recbole_conf.store.data_state import state_digest
 
 _DEPTH = 1000
+_FILTERS = ("val_interval", "user_inter_num_interval", "item_inter_num_interval")
 
 
 class GivenRun:
@@ -55,6 +56,9 @@ class GivenRun:
         name = str(rows["train"]) if isinstance(rows["train"], str | PathLike) else "DataFrame"
         parts = list(rows) if "valid" in rows else None
         setup = resolve(files, overrides, {"model": GIVEN.name, "dataset": name, "benchmark_filename": parts})
+
+        if parts and (filters := [key for key in _FILTERS if setup.settings.flat()[key]]):
+            raise UserError(f"{filters[0]} does not apply to a ready-made split. Filter the rows beforehand.")
 
         tables = [as_table(table, part, setup.settings) for part, table in rows.items()]
         if isinstance(scores, AbstractRecommender):
