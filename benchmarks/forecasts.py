@@ -16,8 +16,10 @@ from pathlib import Path
 import pandas as pd
 
 import recbole_conf
+from recbole_conf.calibration.classic import CLASSIC
 from recbole_conf.core.clock import DAY, date_of
 from recbole_conf.finished_run import Run
+from recbole_conf.metrics.summary import stages
 
 COLUMNS = ["user_id", "item_id", "rating", "timestamp"]
 MODELS = ("EASE", "UAMF")
@@ -34,11 +36,12 @@ class Log:
     levels: tuple[float, ...]
     repeatable: bool = False
 
-    def run(self, model: str, until: float, scratch: str) -> Run:
+    def run(self, model: str, until: float, scratch: str, calibration: object = True) -> Run:
         settings = {
             "horizon": f"{self.horizon_days}d",
             "repeatable": self.repeatable,
             "checkpoint_dir": scratch,
+            "calibration": calibration,
         }
         known = self.events[self.events.timestamp <= until]
         return recbole_conf.run(
@@ -129,7 +132,16 @@ def cost(log: Log, scratch: str) -> None:
         )
 
 
-SECTIONS = {"withheld": withheld, "promises": promises, "cost": cost}
+def calibrators(log: Log, scratch: str) -> None:
+    """Every calibrator in the run's own test window."""
+    for model in (*MODELS, "BPR"):
+        metrics = log.run(model, log.end, scratch, ["auto", *CLASSIC]).metrics
+        for stage, prefix in stages(metrics).items():
+            figures = (f"{key} {metrics[prefix + key]:.4f}" for key in ("ece@10", "brier_skill@10"))
+            print(f"{log.name}, {model}, {stage}: {', '.join(figures)}", flush=True)
+
+
+SECTIONS = {"withheld": withheld, "promises": promises, "cost": cost, "calibrators": calibrators}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.forecasts", description=__doc__)
