@@ -1,6 +1,8 @@
 """Making a model from its row of the registry, and a recommender from the model."""
 
+import logging
 import traceback
+from functools import cache
 from typing import Any
 
 from recbole_conf.backend import global_state
@@ -8,7 +10,7 @@ from recbole_conf.backend.dataset import Dataset
 from recbole_conf.calibration.hit_features import ItemFeatures
 from recbole_conf.calibration.rating_features import RatingFeatures
 from recbole_conf.configure import Setup, unknown_setting
-from recbole_conf.core.errors import UserError
+from recbole_conf.core.errors import UserError, misspelt
 from recbole_conf.core.events import Events
 from recbole_conf.core.protocols import Event
 from recbole_conf.io.machine import gigabytes, usable_memory
@@ -19,6 +21,8 @@ from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor
 from recbole_conf.registry.memory import Workload
 from recbole_conf.registry.models import GIVEN
+
+_warn_once = cache(logging.getLogger(__name__).warning)  # a run may build its model many times
 
 
 def build_model(setup: Setup, dataset: Dataset, history: Events) -> Any:
@@ -35,8 +39,11 @@ def build_model(setup: Setup, dataset: Dataset, history: Events) -> Any:
     except AssertionError as error:  # how stock models check their settings
         check = str(error) or traceback.extract_tb(error.__traceback__)[-1].line
         raise UserError(f"{settings.model} refuses its settings: {check}") from error
-    if unread := setup.undeclared - config.keys_read:
-        raise unknown_setting(min(unread), [*config.keys_read, *(settings.flat().keys() - setup.undeclared)])
+    valid = [*config.keys_read, *(settings.flat().keys() - setup.undeclared)]
+    for key in sorted(setup.undeclared - config.keys_read):
+        if key not in setup.from_files or misspelt(key, valid):
+            raise unknown_setting(key, valid)
+        _warn_once(f"{settings.model} is built without reading {key}, so it may have no effect.")
     if setup.scores:
         model.hold(setup.scores(dataset.vocabularies, history))
     return model

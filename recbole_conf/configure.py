@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 
 from recbole_conf.backend.config import Config
 from recbole_conf.backend.locate import Location
-from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.core.errors import Problems, UserError, misspelt, suggest
 from recbole_conf.core.own_code import as_source
 from recbole_conf.metrics import keys
 from recbole_conf.model.given_scores import ScoreSource
@@ -18,9 +19,11 @@ from recbole_conf.registry.lookup import all_model_keys, find
 from recbole_conf.registry.own_parts import model_named, take_in_parts
 from recbole_conf.registry.spec import UNPICKLING, ModelSpec
 from recbole_conf.settings.checking import checked
+from recbole_conf.settings.dialects import as_recbole_reads, completed, with_current_negatives
 from recbole_conf.settings.files import PROPERTIES, read_defaults, read_settings, recbole_defaults
+from recbole_conf.settings.foreign_keys import notice_of, stock_model_keys
 from recbole_conf.settings.merging import merged
-from recbole_conf.settings.sections import GENERAL_KEYS, Horizon, ProtocolName, Settings
+from recbole_conf.settings.sections import GENERAL_KEYS, EvaluationSettings, Horizon, ProtocolName, Settings
 from recbole_conf.settings.types import Text, none_if_empty, parsed
 
 logger = logging.getLogger(__name__)
@@ -34,6 +37,7 @@ class Setup:
         undeclared: The keys that only a user's own model class can vouch for, by reading them.
         frame: The data, if it came as a DataFrame or as the tables of a split.
         scores: Where they come from, if they were made elsewhere.
+        from_files: Those of `undeclared` that only a file gave.
     """
 
     spec: ModelSpec
@@ -41,6 +45,7 @@ class Setup:
     undeclared: frozenset[str] = frozenset()
     frame: pd.DataFrame | Location | None = None
     scores: ScoreSource | None = None
+    from_files: frozenset[str] = frozenset()
 
     def config(self) -> Config:
         """The settings as RecBole's classes read them."""
@@ -48,44 +53,58 @@ class Setup:
 
 
 def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any]) -> Setup:
-    """Merge the defaults, then `files`, then `overrides`, each winning over those before it."""
+    """Merge the defaults, then `files`, then `overrides`, each winning over those before it.
+
+    One `UserError` tells of all unknown keys and bad values.
+    """
     files = [files] if isinstance(files, str | PathLike) else files
-    sources = [*map(read_settings, files), *overrides]
+    sources = [as_recbole_reads(read_settings(path, may_repeat=True)) for path in files]
+    sources += map(with_current_negatives, overrides)
     given = merged(sources)
     _require_model_and_dataset(given)
     spec = find(model_named(given["model"]), given.get("backbone"))
     frame = given["dataset"] if isinstance(given["dataset"], pd.DataFrame) else None
 
-    overall, protocol = (
-        read_defaults(PROPERTIES, "overall"),
-        checked(ProtocolName, given.get("protocol"), "protocol"),
-    )
-    of_protocol = read_defaults(PROPERTIES / "protocol", protocol) if protocol else {}
-    defaults = spec.defaults()
-    values = merged([overall, defaults, of_protocol, *sources])
+    problems, of_protocol = Problems(), {}
+    with problems.gathering():
+        if protocol := checked(ProtocolName, given.get("protocol"), "protocol"):
+            of_protocol = read_defaults(PROPERTIES / "protocol", protocol)
+    overall, defaults = read_defaults(PROPERTIES, "overall"), spec.defaults()
+    values = completed(merged([overall, defaults, of_protocol, *sources]), overall)
     values["model"] = spec.name
-    values["dataset"] = checked(Text, given["dataset"], "dataset") if frame is None else "DataFrame"
-    values["horizon"] = _horizon_beside(given, checked(Horizon, values["horizon"], "horizon"))
+    with problems.gathering():
+        values["dataset"] = checked(Text, given["dataset"], "dataset") if frame is None else "DataFrame"
+    with problems.gathering():
+        values["horizon"] = _horizon_beside(given, checked(Horizon, values["horizon"], "horizon"))
     if spec.backbone:
         values["backbone"] = spec.backbone.name
     if spec.abilities.needs_graph:
         values["linked_items_only"] = True
-    if isinstance(
-        negatives := parsed(values["train_neg_sample_args"]), Mapping
-    ):  # a source between may have none
-        values["train_neg_sample_args"] = (
-            {**overall["train_neg_sample_args"], **negatives} if negatives else None
-        )
 
     declared = spec.section(defaults).accepted()
-    undeclared = _sort_out_other_keys(spec, values, ["model", "dataset", *GENERAL_KEYS, *declared])
-    values |= {key: parsed(values[key]) for key in undeclared}
-    for key in UNPICKLING.keys() & declared:
-        values[key] = _refuse_unpickling(key, values[key])
-    settings = Settings.of(values, spec.section(defaults, undeclared))
-    settings = _with_parts(settings, spec)
-    _check_metrics(settings, spec.abilities.predicts_ratings)
-    return Setup(spec, settings, undeclared, frame)
+    accepted = ["model", "dataset", *GENERAL_KEYS, *declared]
+    others = _other_keys(values, accepted)
+    passed_on = frozenset(others if spec.origin == "user" else ())
+    strict = merged(overrides).keys()
+    for key in others:
+        with problems.gathering():
+            _warn_or_refuse(key, spec, accepted, is_strict=key in strict)
+    values |= {key: parsed(values[key]) for key in passed_on}
+    for key in sorted(UNPICKLING.keys() & declared):
+        with problems.gathering():
+            values[key] = _refuse_unpickling(key, values[key])
+
+    settings = None
+    with problems.gathering():
+        settings = Settings.of(values, spec.section(defaults, passed_on))
+    if measured := settings or _evaluation_alone(spec, values, merged([overall, defaults])):
+        with problems.gathering():
+            settings = _with_parts(measured, spec)
+            _check_metrics(settings, spec.abilities.predicts_ratings)
+    if problems or settings is None:
+        raise problems.error()
+    undeclared = frozenset(key for key in passed_on if not notice_of(key))
+    return Setup(spec, settings, undeclared, frame, from_files=undeclared.difference(strict))
 
 
 def unknown_setting(key: str, valid: Iterable[str]) -> UserError:
@@ -116,22 +135,39 @@ def _horizon_beside(given: Mapping[str, Any], horizon: str | None) -> str | None
     return None if own else horizon
 
 
-def _sort_out_other_keys(
-    spec: ModelSpec, values: Mapping[str, Any], accepted: Collection[str]
-) -> frozenset[str]:
-    """Warn of or refuse each key that is not accepted. Returns those that a user's own class may yet read."""
-    undeclared, of_recbole = set(), recbole_defaults()
-    for key in (key for key in values if key not in accepted):
-        if key in of_recbole:
-            if parsed(values[key]) != of_recbole[key]:
-                logger.warning("RecBole's setting %s has no effect here; see docs/settings.md.", key)
-        elif spec.origin == "user":
-            undeclared.add(key)
-        elif key in all_model_keys():
-            logger.warning("%s has no setting %s, so it is ignored.", spec.name, key)
-        else:
-            raise unknown_setting(key, [*accepted, "config_files"])
-    return frozenset(undeclared)
+def _other_keys(values: Mapping[str, Any], accepted: Collection[str]) -> list[str]:
+    """The keys that are neither accepted nor among RecBole's defaults. Warns of those defaults that are changed."""
+    of_recbole = recbole_defaults()
+    for key in values:
+        if key in of_recbole and key not in accepted and parsed(values[key]) != of_recbole[key]:
+            logger.warning("RecBole's setting %s has no effect here; see docs/settings.md.", key)
+    return [key for key in values if key not in accepted and key not in of_recbole]
+
+
+def _warn_or_refuse(key: str, spec: ModelSpec, accepted: Sequence[str], is_strict: bool) -> None:
+    """Deal with a key that the model does not declare. `is_strict` says that it came from outside a file."""
+    notice = notice_of(key)
+    if spec.origin == "user":  # whose class may yet read it
+        if notice:
+            logger.warning("Unless %s reads it itself: %s", spec.name, notice)
+    elif notice:
+        logger.warning("%s", notice)
+    elif key in all_model_keys() or key in stock_model_keys():
+        logger.warning("%s has no setting %s, so it is ignored.%s", spec.name, key, suggest(key, accepted))
+    elif is_strict or misspelt(key, accepted):
+        raise unknown_setting(key, [*accepted, "config_files"])
+    else:
+        logger.warning("There is no setting '%s', so it is ignored.%s", key, suggest(key, accepted))
+
+
+def _evaluation_alone(
+    spec: ModelSpec, values: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> Settings | None:
+    """The user's evaluation among defaults, so that its metrics can be checked when other settings are bad."""
+    kept = ("model", "dataset", "RATING_FIELD", *EvaluationSettings.accepted())
+    with suppress(UserError):
+        return Settings.of({**defaults, **{key: values[key] for key in kept}}, spec.section(spec.defaults()))
+    return None
 
 
 def _refuse_unpickling(key: str, value: object) -> object:
@@ -157,8 +193,14 @@ def _with_parts(settings: Settings, spec: ModelSpec) -> Settings:
 def _check_metrics(settings: Settings, predicts_ratings: bool) -> None:
     evaluation = settings.evaluation
     key = evaluation.valid_metric
+    problems = Problems()
     for name in (*evaluation.metrics, keys.name_of(key)):
-        keys.check_metric(name, settings.model, predicts_ratings, evaluation.metrics, evaluation.calibration)
+        with problems.gathering():
+            keys.check_metric(
+                name, settings.model, predicts_ratings, evaluation.metrics, evaluation.calibration
+            )
+    if problems:
+        raise problems.error()
     keys.check_valid_metric(key, evaluation.topk, predicts_ratings)
     if keys.needs_calibrator(key) and not evaluation.calibration:
         raise UserError(f"valid_metric {key} needs calibration=True; raw_{key.lower()} does not.")

@@ -153,3 +153,11 @@ def test_labelled_rows_agree_with_scikit_learn_and_are_trained_on(run):
     assert done.metrics["auc"] == pytest.approx(roc_auc_score(test.rating >= 4, scores), abs=1e-3)
     assert done.metrics["logloss"] == pytest.approx(log_loss(test.rating >= 4, scores), rel=1e-3)
     assert done.metrics["auc"] > 0.95 and len(recbole_conf.load(done.path).recommend())
+
+
+def test_a_files_unknown_key_only_warns_with_ones_own_class_too(data, caplog):
+    Path("theirs.yaml").write_text("epochs: 1\nreport: False\nwandb_team: ours")
+    assert (
+        recbole_conf.run(model(), data, ["theirs.yaml"]).metrics
+        and "without reading wandb_team" in caplog.text
+    )

@@ -1,13 +1,13 @@
 """The base of all typed settings, and pydantic's complaints in words for the user."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.core.errors import Problems, UserError, suggest
 from recbole_conf.settings.types import parsed
 
 T = TypeVar("T")
@@ -37,16 +37,25 @@ class Section(BaseModel):
     def accepted(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _refuse_unknown_keys(cls, typed: object) -> object:
-        value = parsed(typed)
+    def _refuse_unknown_keys(cls, typed: object, validate: Callable[[object], Any]) -> Any:
+        """Complain of every unknown key, and of the values of the other keys as well."""
+        value, accepted = parsed(typed), cls.accepted()
         if not isinstance(value, Mapping):
-            raise ValueError(f"must be a mapping with the keys {', '.join(cls.accepted())}, not {typed!r}.")
-        if unknown := [key for key in value if key not in cls.accepted()]:
-            hint = suggest(unknown[0], cls.accepted()) or f" Its keys are {', '.join(cls.accepted())}."
-            raise ValueError(f"has no key '{unknown[0]}'.{hint}")
-        return value
+            raise ValueError(f"must be a mapping with the keys {', '.join(accepted)}, not {typed!r}.")
+        errors: list[Any] = []
+        for key in (key for key in value if key not in accepted):
+            hint = suggest(key, accepted) or f" Its keys are {', '.join(accepted)}."
+            cause = ValueError(f"has no key '{key}'.{hint}")
+            errors.append({"type": "value_error", "loc": (), "input": value, "ctx": {"error": cause}})
+        if not errors:
+            return validate(value)
+        try:
+            validate({key: value[key] for key in value if key in accepted})
+        except ValidationError as error:
+            errors += [each for each in error.errors() if each["type"] != "missing"]  # it may be misspelt
+        raise ValidationError.from_exception_data(cls.__name__, errors)
 
 
 @overload
@@ -54,11 +63,11 @@ def checked(kind: type[T], value: object, name: str = "") -> T: ...
 @overload
 def checked(kind: object, value: object, name: str = "") -> Any: ...
 def checked(kind: Any, value: object, name: str = "") -> Any:
-    """`value` as that type, or a `UserError` about the setting `name`."""
+    """`value` as that type, or a `UserError` with all that is wrong with the setting `name`."""
     try:
         return _adapter(kind).validate_python(value)
     except ValidationError as error:
-        raise UserError(_sentence(name, error.errors()[0])) from None
+        raise Problems(_sentence(name, each) for each in error.errors()).error() from None
 
 
 @lru_cache

@@ -1,5 +1,6 @@
 """Reading property files, ours and RecBole's."""
 
+import logging
 import re
 from copy import deepcopy
 from functools import cache
@@ -11,6 +12,8 @@ from typing import Any
 import yaml
 
 from recbole_conf.core.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the folder inside the package; a checkout has it at the top level.
@@ -36,9 +39,12 @@ class _Loader(yaml.SafeLoader):
         names = set()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
             if key.value in names:
-                raise UserError(f"{self.name}, line {key.start_mark.line + 1}: {key.value} is set twice.")
+                self._set_twice(f"{self.name}, line {key.start_mark.line + 1}: {key.value} is set twice.")
             names.add(key.value)
         return super().construct_mapping(node, deep)
+
+    def _set_twice(self, message: str) -> None:
+        raise UserError(message)
 
     def _check_size(self, root: yaml.Node) -> None:
         """Walk the document with its aliases written out, as all that reads the settings will."""
@@ -74,6 +80,13 @@ for _tag, _pattern in {
     "null": r"None$",
 }.items():
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_pattern), list("-+.0123456789N"))
+
+
+class _PropertyLoader(_Loader):
+    """For the files that RecBole reads too, in which a key may be repeated."""
+
+    def _set_twice(self, message: str) -> None:
+        logger.warning("%s The later value counts, as in RecBole.", message)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -118,11 +131,11 @@ def parse_value(text: str) -> Any:
         return text
 
 
-def read_settings(path: str | PathLike[str]) -> dict[str, Any]:
-    """The settings in one YAML file."""
+def read_settings(path: str | PathLike[str], *, may_repeat: bool = False) -> dict[str, Any]:
+    """The settings in one YAML file. With `may_repeat`, a key that is set twice only gets a warning."""
     try:
         with Path(path).open("rb") as stream:
-            content = yaml.load(stream, _Loader)
+            content = yaml.load(stream, _PropertyLoader if may_repeat else _Loader)
     except OSError as error:
         raise UserError(f"Cannot read the settings file {path}: {error.strerror}.") from error
     except yaml.YAMLError as error:

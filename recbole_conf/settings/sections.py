@@ -6,6 +6,8 @@ A field's description is its line in `--help`. One without is RecBole's, and rar
 from __future__ import annotations
 
 import codecs
+import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +23,7 @@ from pydantic import (
     model_validator,
 )
 
-from recbole_conf.core.errors import UserError, suggest
+from recbole_conf.core.errors import Problems, UserError, suggest
 from recbole_conf.core.own_code import as_source, is_source
 from recbole_conf.settings.checking import Section, checked
 from recbole_conf.settings.eval_args import EvalArgs
@@ -44,6 +46,8 @@ from recbole_conf.settings.types import (
     none_if_empty,
     one_of,
 )
+
+logger = logging.getLogger(__name__)
 
 
 def _encoding(name: str) -> str:
@@ -147,8 +151,17 @@ class RunSettings(Section):
 
     @field_validator("gpu_id", mode="before")
     @classmethod
-    def _empty_means_none(cls, value: object) -> object:
-        return None if value in ("''", '""') else value  # as in RecBole
+    def _first_gpu(cls, value: object) -> object:
+        """RecBole's value is `CUDA_VISIBLE_DEVICES`: a list of GPUs, or nothing or -1 for the CPU."""
+        text = str(value).strip("'\"[]() ")
+        if text in ("", "-1"):
+            return None
+        if not re.fullmatch(r"\d+(\s*,\s*\d+)*,?", text):
+            return value
+        first, *others = re.findall(r"\d+", text)
+        if others:
+            logger.warning("gpu_id names several GPUs, but a run uses one: GPU %s.", first)
+        return int(first)
 
 
 class DataSettings(Section):
@@ -362,10 +375,14 @@ class Settings:
     def of(cls, values: Mapping[str, Any], model_section: type[Section]) -> Settings:
         """From a flat mapping that has every key. No default is filled in."""
 
-        def section(kind: Any) -> Any:
-            return checked(kind, {key: values[key] for key in kind.accepted() if key in values})
-
-        settings = cls(values["model"], values["dataset"], *map(section, (*SECTIONS.values(), model_section)))
+        problems = Problems()
+        sections: list[Any] = []
+        for kind in (*SECTIONS.values(), model_section):
+            with problems.gathering():
+                sections.append(checked(kind, {key: values[key] for key in kind.accepted() if key in values}))
+        if problems:
+            raise problems.error()
+        settings = cls(values["model"], values["dataset"], *sections)
         rating = settings.data.RATING_FIELD
         if settings.evaluation.threshold and list(settings.evaluation.threshold) != [rating]:
             raise UserError(

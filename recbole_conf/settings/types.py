@@ -45,10 +45,10 @@ def _interval(value: object) -> str:
     )
     end = r"\s*([-+]?(?:inf|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?))\s*"
     for part in text.split(";"):
-        match = re.fullmatch(rf"[\[(]{end},{end}[\])]", part.strip())
+        match = re.fullmatch(rf"[\[(]{end},{end}[\])]", part.strip(), re.IGNORECASE)
         if not match or float(match[1]) > float(match[2]):
             raise ValueError(f"must be an interval such as '[5,inf)', not {value!r}.")
-    return text
+    return text.lower()
 
 
 def one_of(value: object, options: tuple[str, ...]) -> str:
