@@ -123,3 +123,13 @@ def load(
 
     with global_state.borrowed():
         return Run(**vars(open_run(Path(path).expanduser(), model, use_gpu, gpu_id, calibrator)))
+
+
+def register() -> None:
+    """Make our models and the confidence metrics work by name in RecBole's own steps, and mend its stock models.
+
+    It changes RecBole's classes for the rest of the process. A second call does nothing.
+    """
+    from recbole_conf.plugin.install import install
+
+    install()

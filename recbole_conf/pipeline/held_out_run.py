@@ -53,7 +53,7 @@ class HeldOutRun:
                 )
             record = training.fit_until_no_gain(plan.stopping, Checkpoint(path))
         with watch.timing("calibrate"):
-            recommender = self._calibrated(training.recommender(plan.test.event))
+            recommender = self.calibrated(training.recommender(plan.test.event))
         with watch.timing("evaluate"):
             valid, test = (evaluate(recommender, fold, settings) for fold in (plan.calibration, plan.test))
             scores = exported_scores(recommender, plan.calibration, settings)
@@ -72,7 +72,7 @@ class HeldOutRun:
             valid.metrics, test, names, tables, record, calibration, self.dataset.sources, scores, names
         )
 
-    def _calibrated(self, recommender: CalibratedRecommender) -> CalibratedRecommender:
+    def calibrated(self, recommender: CalibratedRecommender) -> CalibratedRecommender:
         if not self.setup.settings.evaluation.calibration:
             return recommender
         if len(self.plan.calibration.users):

@@ -26,18 +26,15 @@ from recbole_conf.store.checkpoint import Checkpoint
 
 
 class Training:
-    """A new model of `history`, whose pairs `dataset` holds, with its trainer and its batches."""
+    """A model of `history`, whose pairs `dataset` holds, with its trainer and its batches. By default a new one."""
 
-    def __init__(self, setup: Setup, dataset: Dataset, history: Events) -> None:
+    def __init__(self, setup: Setup, dataset: Dataset, history: Events, model: Any = None) -> None:
         require_ratings(setup, dataset)
-        evaluation = setup.settings.evaluation
-        if evaluation.eval_args.mode.is_labeled and evaluation.lowest_hit is not None:
-            dataset = dataset.labelled(evaluation.lowest_hit)
-        dataset = dataset.for_model(_learns_from_dislikes(setup, dataset))
+        dataset = training_rows(setup, dataset)
         self.setup, self.dataset, self.history = setup, dataset, history
-        if setup.spec.origin == "user" and setup.spec.load().type != ModelType.TRADITIONAL:
+        if model is None and setup.spec.origin == "user" and setup.spec.load().type != ModelType.TRADITIONAL:
             self._try_own_model()
-        self.model = build_model(setup, dataset, history)
+        self.model = build_model(setup, dataset, history) if model is None else model
         self.trainer = setup.spec.load_trainer(dataset.config)(dataset.config, self.model)
         self.batches = setup.spec.load_batches()(dataset.config, dataset, self.model)
 
@@ -73,6 +70,14 @@ class Training:
         )
         self.trainer.fit(self.batches, validate)
         return self.trainer.summary()
+
+
+def training_rows(setup: Setup, dataset: Dataset) -> Dataset:
+    """The rows and columns that the model may learn from."""
+    evaluation = setup.settings.evaluation
+    if evaluation.eval_args.mode.is_labeled and evaluation.lowest_hit is not None:
+        dataset = dataset.labelled(evaluation.lowest_hit)
+    return dataset.for_model(_learns_from_dislikes(setup, dataset))
 
 
 def _learns_from_dislikes(setup: Setup, dataset: Dataset) -> bool:

@@ -1,0 +1,1 @@
+"""What `recbole_conf.register()` adds to RecBole. Importing it changes nothing."""
