@@ -39,6 +39,7 @@ def fitted(name, data="example", **settings):
     config = Config(model=name, dataset=data, config_dict=(SMALL if data != "ml-100k" else {}) | settings)
     init_seed(config["seed"], config["reproducibility"])
     train, valid, test = data_preparation(config, create_dataset(config))
+    init_seed(config["seed"], config["reproducibility"])
     model = get_model(name)(config, train._dataset).to(config["device"])
     trainer = get_trainer(config["MODEL_TYPE"], name)(config, model)
     return trainer, trainer.fit(train, valid), train, valid, test
@@ -56,7 +57,7 @@ def refusal(step):
 Path("saved/example-Dataset.pth").write_text("a cache that must not be read")
 found["CPMF"] = steps("CPMF")
 found["CBPMF"] = steps("CBPMF", "ml-100k", epochs=60)
-found["ConfGNNRec"] = steps("ConfGNNRec", backbone="NGCF")
+found["ConfGNNRec"] = [base.__name__ for base in type(fitted("ConfGNNRec", backbone="NGCF")[0].model).__mro__]
 found["BPR+"] = steps("BPR", metrics=["NDCG", "MRR", "ItemCoverage", "RawECE", "ECE"])
 Path("saved/example-Dataset.pth").unlink()
 found["BPR"] = steps("BPR", metrics=["NDCG", "MRR", "ItemCoverage"])
@@ -135,7 +136,7 @@ def test_a_stock_model_gets_the_metrics_asked_for_and_keeps_its_accuracy(found):
 
 
 def test_conf_gnnrec_wraps_the_backbone_of_the_settings(found):
-    assert "ece@10" in found["ConfGNNRec"]
+    assert found["ConfGNNRec"][0] == "ConfGNNRec" and "NGCF" in found["ConfGNNRec"]
 
 
 def test_a_stock_trainer_takes_its_best_weights_from_memory(found):
