@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from recbole.evaluator import metrics as stock_metrics
 from recbole.utils import EvaluatorType, ModelType
 
 from recbole_conf.backend.config import Config
 from recbole_conf.configure import Setup, resolve
 from recbole_conf.core.errors import UserError
+from recbole_conf.core.own_code import as_source, is_source
 from recbole_conf.metrics import keys
-from recbole_conf.plugin.metric_names import is_ours_alone, our_key
 from recbole_conf.registry.models import MODELS
 
 # RecBole unpickles whatever lies at these two paths, so they name a place where nothing can.
@@ -30,10 +31,6 @@ class AdaptedConfig(Config):
     def setup(self) -> Setup:
         """For the settings as they are now."""
         values = dict(self.given)
-        if "metrics" in values:
-            values["metrics"] = [our_key(name) for name in _listed(values["metrics"])]
-        if "valid_metric" in values:
-            values["valid_metric"] = our_key(values["valid_metric"])
         if str(values.pop("horizon", None)).lower() not in ("none", "auto"):
             raise UserError("RecBole's steps make no forecast. Leave horizon out, or use recbole_conf.run.")
         return resolve((), values, {"horizon": None})
@@ -51,7 +48,7 @@ def adapt_if_needed(stock: Callable[[Any], None], config: Any) -> None:
     """In place of the step of RecBole's constructor that completes and checks the settings."""
     values, model = config.final_config_dict, config.model_class
     is_ours = any(base.__module__.startswith("recbole_conf.") for base in model.__mro__)
-    asked = [name for name in (*_listed(values["metrics"]), values["valid_metric"]) if is_ours_alone(name)]
+    asked = [name for name in (*_listed(values["metrics"]), values["valid_metric"]) if _is_ours_alone(name)]
     if not is_ours and not asked:
         return stock(config)
     if model.type not in _MEASURABLE:
@@ -71,6 +68,13 @@ def adapt_if_needed(stock: Callable[[Any], None], config: Any) -> None:
         "eval_type": EvaluatorType.RANKING,
         "valid_metric_bigger": keys.metric_of(setup.settings.evaluation.valid_metric).greater_is_better,
     }
+
+
+def _is_ours_alone(metric: object) -> bool:
+    """Whether we can measure it and RecBole cannot."""
+    name = keys.name_of(keys.respelt(str(metric)))
+    is_of_recbole = name in map(str.lower, vars(stock_metrics))
+    return is_source(as_source(metric)) or (name in keys.every_name() and not is_of_recbole)
 
 
 def _listed(names: Any) -> list[str]:
