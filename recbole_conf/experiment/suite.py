@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -46,12 +46,12 @@ class Entrant(Section):
     label: Text
     settings: MappingOf[Any] = Field(default_factory=dict)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")  # or the check of a section's keys would come first
     @classmethod
-    def _labelled(cls, typed: object) -> object:
+    def _labelled(cls, typed: object, validate: Callable[[object], Any]) -> Any:
         entry = typed if isinstance(typed, dict) else {"name": typed}
         name = as_source(entry.get("name"))
-        return {"label": class_name(Path(str(name)).name)} | entry | {"name": name}
+        return validate({"label": class_name(Path(str(name)).name)} | entry | {"name": name})
 
     @field_validator("label")
     @classmethod
