@@ -64,7 +64,7 @@ def test_outputs_and_running_again(suite, data, run, capsys):
     assert ndcg[1] == pytest.approx(run("Pop", seed=2021).metrics["ndcg@10"])
     assert f"{ndcg[1:].mean():.4f} ± {ndcg[1:].std(ddof=1):.4f}" in capsys.readouterr().out
 
-    assert (tests[tests.model == ODD].p_holm == 1).all() and len(tests[tests.model == ODD]) == 12
+    assert (tests[tests.model == ODD].p_holm == 1).all() and len(tests[tests.model == ODD]) == 16
     means = results[(results.metric == "ndcg@10") & (results["repeat"] > 0)].groupby("model").value.mean()
     test = tests.query("model == 'Pop' and metric == 'ndcg@10' and order == 'random'").iloc[0]
     assert (test.users, test.difference) == (60, pytest.approx(means["Pop"] - means["UAMF"]))

@@ -183,3 +183,28 @@ def test_a_filter_is_not_ignored_in_silence(small):
 def test_the_stand_in_cannot_be_trained(run):
     with pytest.raises(UserError, match="recbole-conf calibrate"):
         run("GivenScores")
+
+
+def test_a_loaders_dislikes_are_no_hits(data):
+    config = stock_config(
+        "BPR", data, threshold={"rating": 4}, load_col={"inter": ["user_id", "item_id", "rating"]}
+    )
+    loaders = data_preparation(config, create_dataset(config))
+    done = recbole_conf.calibrate(BPR(config, loaders[0]._dataset), *loaders, **QUIET)
+    found = (
+        read_table(done, "topk")
+        .merge(read_table(done, "split/test")[["user_id", "item_id"]])
+        .merge(made_up_rows())
+    )
+    assert found.hit.tolist() == (found.rating >= 4).tolist() and found.hit.nunique() == 2
+
+
+def test_scores_or_rows_that_would_empty_the_test_are_refused(small):
+    scores, train, valid, test = small
+    without = scores.merge(test, how="left", indicator=True).query("_merge == 'left_only'")
+    for arguments, message in (
+        ((without, train, valid, test), "relevant test rows"),
+        ((scores, train, valid, valid), "Every test row"),
+    ):
+        with pytest.raises(UserError, match=message):
+            recbole_conf.calibrate(*arguments)

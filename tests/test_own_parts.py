@@ -70,7 +70,7 @@ def test_named_in_flags_and_never_imported_by_opening_the_run(mine, data, capsys
     module = sys.modules.pop("mine")
     assert main(["recommend", "out"]) == 2 and "--model=MODULE:UAOneHop" in capsys.readouterr().err
     with pytest.raises(UserError, match="--calibrator=MODULE:ByRank"):
-        recbole_conf.load("out", model=module.UAOneHop)
+        recbole_conf.load("out", model=module.UAOneHop, calibrator=type("Other", (module.ByRank,), {}))
     opened = recbole_conf.load("out", model=module.UAOneHop, calibrator=module.ByRank)
     pd.testing.assert_frame_equal(opened.recommend(held_out=True), again.recommend(held_out=True))
     assert "mine" not in sys.modules
@@ -125,6 +125,16 @@ def model(**methods):
         ({"calibration": calibrator(state=None)}, "Mine needs the method state"),
         ({"calibration": calibrator(state=lambda self: {"me": self})}, "Mine.state must give"),
         ({"calibration": calibrator(predict=lambda _, X: X["raw_score"] + 1)}, "Mine.predict must give"),
+        (
+            {
+                "calibration": calibrator(
+                    p=0,
+                    fit=lambda self, *_: setattr(self, "p", 1),
+                    predict=lambda self, X: X["raw_score"] * self.p,
+                )
+            },
+            "Mine.restore must",
+        ),
         ({"calibration": "plat"}, "Did you mean 'platt'"),
         ({"metrics": ["AUC"]}, "need to know which rows are liked"),
     ],
@@ -161,3 +171,14 @@ def test_a_files_unknown_key_only_warns_with_ones_own_class_too(data, caplog):
         recbole_conf.run(model(), data, ["theirs.yaml"]).metrics
         and "without reading wandb_team" in caplog.text
     )
+
+
+def test_a_calibrator_that_edits_its_arrays_harms_no_other(run):
+    def careless(self, X, y, sample_weight):
+        X["raw_score"] -= 9
+        sample_weight /= sample_weight.sum()
+
+    alone, beside = (
+        run("EASE", calibration=[*first, "platt"]) for first in (["auto"], calibrator(fit=careless))
+    )
+    assert all(alone.metrics[key] == beside.metrics[key] for key in ("platt_ece@10", "baseline_ece@10"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,10 @@ def _try_out(source: str) -> None:
     X = {name: generator.random(2000) for name in (RAW_SCORE, *_USUAL_FEATURES)} | {CEILING: np.ones(2000)}
     try:
         fitted = new_calibrator(source, 0).fit(X, generator.random(2000) < X[RAW_SCORE], np.ones(2000))
-        new_calibrator(source, 0).restore(fitted.state()).predict(X)
+        if not np.allclose(new_calibrator(source, 0).restore(fitted.state()).predict(X), fitted.predict(X)):
+            raise UserError(
+                f"{class_name(source)}.restore must bring back from state all that predict needs."
+            )
     except UserError as error:
         if not isinstance(error.__cause__, KeyError):  # it may read a feature that only the real rows have
             raise
@@ -80,13 +84,13 @@ class OwnCalibrator:
             raise UserError(f"{self.name}.__init__ must need no arguments: {error}.") from error
 
     def fit(self, X: Columns, y: np.ndarray, sample_weight: np.ndarray | None = None) -> OwnCalibrator:
-        self._answer("fit", dict(X), y, sample_weight)
+        self._answer("fit", X, y, sample_weight)
         return self
 
     def predict(self, X: Columns) -> np.ndarray:
         if not len(X[RAW_SCORE]):
             return np.zeros(0)
-        chance = np.asarray(self._answer("predict", dict(X)), float)
+        chance = np.asarray(self._answer("predict", X), float)
         if chance.shape != X[RAW_SCORE].shape or not ((chance >= 0) & (chance <= 1)).all():
             raise UserError(f"{self.name}.predict must give one probability, from 0 to 1, for each row.")
         return np.minimum(chance, X.get(CEILING, 1.0))
@@ -106,7 +110,8 @@ class OwnCalibrator:
         return self
 
     def _answer(self, method: str, *arguments: object) -> object:
-        return answer_of(self.inner, method, *arguments)
+        """It gets copies, as other calibrators read the same arrays."""
+        return answer_of(self.inner, method, *deepcopy(arguments))
 
 
 def _is_plain(value: object) -> bool:

@@ -125,8 +125,8 @@ def _methods(path: Path, stored: object, calibrator: type | str | None) -> list[
         methods = [method for method in methods if not is_source(method)]
         check_methods(methods)
         return methods
-    if not is_source(given := as_source(calibrator)):
-        name = class_name(methods[0])
+    name = class_name(methods[0])
+    if not is_source(given := as_source(calibrator)) or class_name(str(given)) != name:
         raise UserError(
             f"{path} holds your own calibrator. Name it again: --calibrator=MODULE:{name}, "
             f"or recbole_conf.load(path, calibrator={name})."

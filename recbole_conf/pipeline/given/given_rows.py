@@ -21,6 +21,17 @@ def stock_dataset(rows: object) -> StockDataset | None:
     return found if isinstance(found, StockDataset) else None
 
 
+def loader_settings(rows: object, rating_field: str) -> dict[str, object]:
+    """What a loader's own config says a hit is; nothing for any other rows."""
+    if (dataset := stock_dataset(rows)) is None:
+        return {}
+    settings, own_field = {"repeatable": bool(dataset.config["repeatable"])}, dataset.config["RATING_FIELD"]
+    # RecBole's own dataset has turned the ratings into labels by now.
+    if own_field in (threshold := dataset.config["threshold"] or {}) and own_field in dataset.inter_feat:
+        return settings | {"threshold": {rating_field: threshold[own_field]}}
+    return dict(settings)
+
+
 def as_table(rows: object, part: str, settings: Settings) -> pd.DataFrame | Path:
     data = settings.data
     fields = data.USER_ID_FIELD, data.ITEM_ID_FIELD, data.RATING_FIELD, data.TIME_FIELD
@@ -43,6 +54,10 @@ def as_table(rows: object, part: str, settings: Settings) -> pd.DataFrame | Path
         for field, own in zip(fields, (*ids, dataset.config["RATING_FIELD"], dataset.time_field), strict=True)
         if own in dataset.inter_feat
     }
+    if dataset.label_field in dataset.inter_feat and not loader_settings(rows, data.RATING_FIELD).get(
+        "threshold"
+    ):
+        columns[data.RATING_FIELD] = np.asarray(dataset.inter_feat[dataset.label_field])  # likes and dislikes
     names = {field: dataset.id2token(own, columns[field]) for field, own in zip(fields[:2], ids, strict=True)}
     return pd.DataFrame(columns | names)
 

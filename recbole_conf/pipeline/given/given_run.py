@@ -19,7 +19,7 @@ from recbole_conf.model.given_scores import ScoredPairs
 from recbole_conf.pipeline.execute import execute
 from recbole_conf.pipeline.forecast_run import ForecastRun
 from recbole_conf.pipeline.given import score_checks
-from recbole_conf.pipeline.given.given_rows import as_table, spelling_of_users
+from recbole_conf.pipeline.given.given_rows import as_table, loader_settings, spelling_of_users
 from recbole_conf.pipeline.given.score_function import ScoreFunction, takes_as_of
 from recbole_conf.pipeline.given.score_table import ScoreTable
 from recbole_conf.pipeline.given.trained_model import TrainedModel
@@ -55,7 +55,10 @@ class GivenRun:
             raise UserError("A forecast takes the whole log as train. Leave out valid, or the horizon.")
         name = str(rows["train"]) if isinstance(rows["train"], str | PathLike) else "DataFrame"
         parts = list(rows) if "valid" in rows else None
-        setup = resolve(files, overrides, {"model": GIVEN.name, "dataset": name, "benchmark_filename": parts})
+        of_loader = loader_settings(rows["train"], overrides.get("RATING_FIELD", "rating"))
+        setup = resolve(
+            files, of_loader, overrides, {"model": GIVEN.name, "dataset": name, "benchmark_filename": parts}
+        )
 
         if parts and (filters := [key for key in _FILTERS if setup.settings.flat()[key]]):
             raise UserError(f"{filters[0]} does not apply to a ready-made split. Filter the rows beforehand.")
@@ -93,6 +96,8 @@ class GivenRun:
         if isinstance(run, HeldOutRun):
             dataset, history = run.dataset, run.split.train
             folds = [(dataset, run.plan.calibration, run.plan.test.had)]
+            if "test" in (run.setup.settings.data.benchmark_filename or ()) and not len(run.split.test):
+                raise UserError("Every test row is also a validation row. Give other rows, or no test.")
         else:
             dataset, history = run.plan.whole.dataset, run.plan.whole.history
             folds = [(window.dataset, window.fold, window.fold.had) for window in run.plan.windows]
@@ -109,7 +114,9 @@ class GivenRun:
             score_checks.require_coverage(scored, users, fold.history.as_of, names.users.ids[users[0]])
             score_checks.require_hits_and_misses(scored, fold, taken)
             score_checks.require_whole_rankings(scored, fold, run.setup.settings)
-        if history.as_of is not None:
+        if isinstance(run, HeldOutRun):
+            score_checks.require_test_hits(self._scores(dataset.vocabularies, history).pairs, run.plan.test)
+        else:
             names, users = dataset.vocabularies, history.pairs.counts.nonzero()[0]
             scored = self._scores(names, history).pairs
             score_checks.require_coverage(scored, users, history.as_of, names.users.ids[users[0]])
@@ -134,4 +141,8 @@ def _source(
             f"not {type(scores).__name__}. For an array, give lambda users: array[users]."
         )
     most = checked(Count, _DEPTH if depth is None else depth, "depth")
+    if depth is not None and most < 2 * max(settings.evaluation.topk):
+        raise UserError(
+            "depth must be at least twice the largest topk, as a test list skips the validation items."
+        )
     return ScoreFunction(scores, items, spelling_of_users(train, settings), most, settings)

@@ -60,6 +60,16 @@ def require_hits_and_misses(scored: PairSet, fold: Fold, taken: PairSet) -> None
         )
 
 
+def require_test_hits(scored: PairSet, test: Fold) -> None:
+    if (
+        len(test.relevant) >= _SUSPICIOUS_HITS
+        and not scored.contains(test.relevant.users, test.relevant.items).any()
+    ):
+        raise UserError(
+            f"None of the {len(test.relevant):,} relevant test rows has a score. The lists must not filter them out."
+        )
+
+
 def require_whole_rankings(scored: PairSet, fold: Fold, settings: Settings) -> None:
     """A metric such as GAUC needs the rank of every item."""
     n_open = (
