@@ -11,6 +11,7 @@ import torch
 from recbole.evaluator.base_metric import AbstractMetric
 from recbole.evaluator.metrics import MAE, Recall
 from recbole.model.general_recommender.bpr import BPR
+from recbole.model.general_recommender.sgl import SGL
 from sklearn.metrics import log_loss, roc_auc_score
 from support import ROOT, made_up_rows, read_table
 
@@ -182,3 +183,7 @@ def test_a_calibrator_that_edits_its_arrays_harms_no_other(run):
         run("EASE", calibration=[*first, "platt"]) for first in (["auto"], calibrator(fit=careless))
     )
     assert all(alone.metrics[key] == beside.metrics[key] for key in ("platt_ece@10", "baseline_ece@10"))
+
+
+def test_the_trial_passes_a_model_that_prepares_its_epochs_and_changes_no_result(run):
+    assert run(type("Mine", (SGL,), {}), epochs=1).metrics == run("SGL", epochs=1).metrics

@@ -16,6 +16,7 @@ def try_methods(model: Any, dataset: Dataset, batches: Iterable[Interaction] | N
     """The model is changed by this, so give one that is then thrown away. Without batches, no loss is tried."""
     name = type(model).__name__
     if batches is not None:
+        model.train()  # in which a model such as SGL prepares its epoch
         loss = answer_of(model, "calculate_loss", next(iter(batches)))
         parts = loss if isinstance(loss, tuple) else (loss,)
         if not all(torch.is_tensor(part) and part.numel() == 1 for part in parts):
