@@ -123,6 +123,14 @@ def model(**methods):
         ({"metrics": [dict]}, "must extend RecBole's AbstractMetric"),
         ({"metrics": [type("Mine", (AbstractMetric,), {})]}, "Mine needs the method calculate_metric"),
         ({"metrics": [type("Mine", (Recall,), {"metric_need": ["rec.sigmas"]})]}, "Did you mean 'rec.sigma'"),
+        (
+            {"metrics": [type("Mine", (Recall,), {"calculate_metric": lambda *_: 0.5})]},
+            "must give a dictionary",
+        ),
+        (
+            {"model": "MF", "metrics": [type("Mine", (MAE,), {"metric_info": None})]},
+            "calculate_metric failed",
+        ),
         ({"calibration": calibrator(state=None)}, "Mine needs the method state"),
         ({"calibration": calibrator(state=lambda self: {"me": self})}, "Mine.state must give"),
         ({"calibration": calibrator(predict=lambda _, X: X["raw_score"] + 1)}, "Mine.predict must give"),

@@ -11,6 +11,7 @@ from recbole_conf.configure import Setup
 from recbole_conf.core.own_code import code_digest
 from recbole_conf.core.version import __version__
 from recbole_conf.evaluation.list_metrics import require_measurable
+from recbole_conf.evaluation.metric_trial import try_own_metrics
 from recbole_conf.finished_run import Run
 from recbole_conf.pipeline.forecast_run import ForecastRun
 from recbole_conf.pipeline.held_out_run import HeldOutRun
@@ -49,6 +50,7 @@ def prepare(setup: Setup) -> ForecastRun | HeldOutRun:
     setup = replace(setup, settings=setup.settings.with_horizon(plan.backtest.horizon if plan else None))
     run = ForecastRun(setup, plan) if plan else HeldOutRun(setup, source)
     require_measurable(setup.settings.evaluation.topk, *(size - 1 for size in run.split.train.shape))
+    try_own_metrics(run.plan.calibration if isinstance(run, HeldOutRun) else run.folds[0], setup.settings)
     return run
 
 
