@@ -158,6 +158,10 @@ def test_events_after_a_cut_off_change_nothing_that_is_computed_at_it(logs, name
     assert changed.result["valid"] == first.result["valid"]
     if name not in RANDOM_BY_DESIGN:
         asked = first.recommend(["u1", "u2"])
+        if (
+            first.fitted.spec.abilities.predicts_ratings
+        ):  # whose `predict` is about the rating, and not the list
+            asked = first.predict(asked)
         np.testing.assert_allclose(
             recbole_conf.load(first.path).predict(asked).confidence, asked.confidence, atol=1e-5
         )
