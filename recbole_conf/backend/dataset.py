@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -310,16 +310,7 @@ class Dataset(StockDataset):
 
     def _fill_nan(self) -> None:
         """Fill gaps in side features as RecBole means to. Ratings and times are never filled in."""
-        for feat in (vars(self)[name] for name in self.feat_name_list):
-            for field in feat.columns[feat.isna().any()].difference([self.rating_field, self.time_field]):
-                if self.field2type[field] == FeatureType.TOKEN:
-                    feat[field] = feat[field].fillna(0).astype(np.int64)
-                elif self.field2type[field] == FeatureType.FLOAT:
-                    feat[field] = feat[field].fillna(feat[field].mean())
-                else:
-                    feat[field] = feat[field].map(
-                        lambda v: v if isinstance(v, np.ndarray) else np.zeros(0, int)
-                    )
+        fill_gaps(self, but=[self.rating_field, self.time_field])
 
     def _set_label_by_threshold(self) -> None:
         """Nothing to do: `threshold` decides what counts as a hit, and the ratings stay."""
@@ -342,3 +333,18 @@ class Dataset(StockDataset):
 def source_name(source: FeatureSource | str) -> str:
     """RecBole marks a field with a `FeatureSource`, or with the suffix of a further file."""
     return source.value if isinstance(source, FeatureSource) else source
+
+
+def fill_gaps(dataset: StockDataset, but: Sequence[str] = ()) -> None:
+    """As RecBole means to: the padding id, the mean, or an empty list. On pandas 3 it fills only the lists."""
+    for feat in (getattr(dataset, name) for name in dataset.feat_name_list):
+        for field in feat.columns[feat.isna().any()].difference(but):
+            kind = dataset.field2type[field]
+            if kind == FeatureType.TOKEN:
+                feat[field] = feat[field].fillna(0).astype(np.int64)
+            elif kind == FeatureType.FLOAT:
+                feat[field] = feat[field].fillna(feat[field].mean())
+            else:
+                empty = np.zeros(0, np.int64 if kind == FeatureType.TOKEN_SEQ else float)
+                lists = [values if isinstance(values, np.ndarray) else empty for values in feat[field]]
+                feat[field] = pd.Series(lists, feat.index, object)

@@ -44,9 +44,9 @@ class CatalogueMetric(AbstractMetric):
         return self.metric.function(*arrays)
 
 
-def register_metrics(names: Iterable[str] = ()) -> None:
-    """Enter these metrics in RecBole's four tables; by default those of a usual run."""
-    for name in names or keys.every_name():
+def register_metrics(names: Iterable[str]) -> None:
+    """Enter these metrics in RecBole's four tables."""
+    for name in names:
         metric = keys.metric_of(name)
         if name in tables.metrics_dict or metric.needs_ratings:
             continue

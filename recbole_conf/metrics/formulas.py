@@ -61,9 +61,9 @@ def log_loss(chance: np.ndarray, outcome: np.ndarray) -> float | None:
 
 def brier_skill(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
     """1 - Brier score / the Brier score of always stating the outcome's rate."""
-    if _constant(outcome):
+    if _constant(outcome) or (score := brier(confidence, outcome)) is None:
         return None
-    return float(1 - (brier(confidence, outcome) or 0) / np.var(outcome))
+    return float(1 - score / np.var(outcome))
 
 
 def conf_auc(confidence: np.ndarray, outcome: np.ndarray) -> float | None:

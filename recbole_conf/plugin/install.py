@@ -10,6 +10,7 @@ from recbole.data.dataset import Dataset, SequentialDataset
 from recbole.evaluator import Collector
 from recbole.trainer import PretrainTrainer, Trainer
 
+from recbole_conf.backend.dataset import fill_gaps
 from recbole_conf.plugin import adapted_config, adapted_dataset, adapted_trainer, stock_data, stock_training
 from recbole_conf.plugin.model_names import publish_models
 from recbole_conf.plugin.wrapping import wrap_method
@@ -28,7 +29,7 @@ def install() -> None:
 def _mend_stock_classes() -> None:
     stock_data.restore_numpy_names()
     Config.compatibility_settings = lambda config: None  # it asks for names that numpy 2 has dropped
-    Dataset._fill_nan = stock_data.fill_gaps
+    Dataset._fill_nan = fill_gaps
     wrap_method(Dataset, "_from_scratch", stock_data.as_on_pandas_2)
     wrap_method(SequentialDataset, "_benchmark_presets", stock_data.as_on_pandas_2)
     Collector.get_data_struct = stock_training.collected

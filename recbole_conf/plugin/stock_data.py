@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from recbole.utils import FeatureType
 
 from recbole_conf.backend import patches
 from recbole_conf.backend.dataset import Dataset
@@ -45,18 +44,3 @@ def as_on_pandas_2(stock: Callable[..., Any], dataset: Any, *args: Any) -> Any:
             setattr(owner, name, earlier)
         with patches.quiet():
             return stock(dataset, *args)
-
-
-def fill_gaps(dataset: Any) -> None:
-    """As RecBole means to: the padding id, the mean, or an empty list. On pandas 3 it fills only the lists."""
-    for feat in (getattr(dataset, name) for name in dataset.feat_name_list):
-        for field in feat.columns[feat.isna().any()]:
-            kind = dataset.field2type[field]
-            if kind == FeatureType.TOKEN:
-                feat[field] = feat[field].fillna(0).astype(np.int64)
-            elif kind == FeatureType.FLOAT:
-                feat[field] = feat[field].fillna(feat[field].mean())
-            else:
-                empty = np.zeros(0, np.int64 if kind == FeatureType.TOKEN_SEQ else float)
-                lists = [empty if isinstance(values, float) else values for values in feat[field]]
-                feat[field] = pd.Series(lists, feat.index, object)

@@ -121,17 +121,17 @@ def open_run(
 def _methods(path: Path, stored: object, calibrator: type | str | None) -> list[str]:
     """The stored setting `calibration` without any class that it names. The first must be given again."""
     methods = checked(CalibrationMethods, stored, "calibration")
+    built_in = [method for method in methods if not is_source(method)]
+    check_methods(built_in)
     if not methods or not is_source(methods[0]):
-        methods = [method for method in methods if not is_source(method)]
-        check_methods(methods)
-        return methods
+        return built_in
     name = class_name(methods[0])
     if not is_source(given := as_source(calibrator)) or class_name(str(given)) != name:
         raise UserError(
             f"{path} holds your own calibrator. Name it again: --calibrator=MODULE:{name}, "
             f"or recbole_conf.load(path, calibrator={name})."
         )
-    return [str(given), *_methods(path, [method for method in methods[1:] if not is_source(method)], None)]
+    return [str(given), *built_in]
 
 
 def _setup(values: dict[str, Any], model_class: object) -> Setup:
