@@ -16,6 +16,8 @@ from pathlib import Path
 import pandas as pd
 
 import recbole_conf
+from benchmarks.stack import against_members
+from recbole_conf.auditing.later_rows import fold_of, read_later_rows
 from recbole_conf.calibration.classic import CLASSIC
 from recbole_conf.core.clock import DAY, date_of
 from recbole_conf.finished_run import Run
@@ -86,6 +88,16 @@ def withheld(log: Log, scratch: str) -> None:
         )
 
 
+def stack(log: Log, scratch: str) -> None:
+    """The same for Stack, with the NDCG@10 of it and of each member, over the known users who had something to find."""
+    start = time.perf_counter()
+    run = log.run("Stack", log.end, scratch)
+    seconds, check = time.perf_counter() - start, run.audit(log.events).checks["lists"]
+    fold = fold_of(run.fitted, read_later_rows(run.fitted, log.events, {}, reads_times=True))
+    print(f"{log.name}: {seconds:.0f} s, ratio {check.overall.ratio:.2f}, AUC {check.conf_auc:.3f}")
+    print(against_members(run, fold), flush=True)
+
+
 def promises(log: Log, scratch: str) -> None:
     """At the withheld end and up to three horizons before it: does each promise hold in the next window?"""
     for until in (log.end - back * log.horizon_days * DAY for back in range(4)):
@@ -141,7 +153,13 @@ def calibrators(log: Log, scratch: str) -> None:
             print(f"{log.name}, {model}, {stage}: {', '.join(figures)}", flush=True)
 
 
-SECTIONS = {"withheld": withheld, "promises": promises, "cost": cost, "calibrators": calibrators}
+SECTIONS = {
+    "withheld": withheld,
+    "stack": stack,
+    "promises": promises,
+    "cost": cost,
+    "calibrators": calibrators,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.forecasts", description=__doc__)

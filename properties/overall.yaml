@@ -5,6 +5,7 @@ output_dir: ~
 protocol: ~
 checkpoint_dir: saved
 report: True
+refit: False
 seed: 2020
 reproducibility: True
 use_gpu: True

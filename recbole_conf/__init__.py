@@ -50,6 +50,7 @@ def run(
 
     Args:
         model: A model's name, or a subclass of RecBole's `GeneralRecommender` or its `module:Class`.
+            By default `Stack`.
         dataset: A dataset's name, the path of a ratings file, or a frame of ratings.
         config_file_list: YAML files of settings; a later file wins over an earlier one.
         config_dict: Settings that win over the files.

@@ -2,8 +2,11 @@
 
 import logging
 import traceback
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
+
+from recbole.utils import InputType
 
 from recbole_conf.backend import global_state
 from recbole_conf.backend.dataset import Dataset
@@ -12,15 +15,18 @@ from recbole_conf.calibration.rating_features import RatingFeatures
 from recbole_conf.configure import Setup, unknown_setting
 from recbole_conf.core.errors import UserError, misspelt
 from recbole_conf.core.events import Events
-from recbole_conf.core.protocols import Event
+from recbole_conf.core.protocols import Event, Scorer
 from recbole_conf.io.machine import gigabytes, usable_memory
 from recbole_conf.model.drawing_scorer import DrawingScorer
 from recbole_conf.model.given_scores import GivenScorer, GivenScores
+from recbole_conf.model.history.base import HistoryModel, HistoryScorer
 from recbole_conf.model.scorer import ModelScorer
+from recbole_conf.model.stack.scorer import StackScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor
 from recbole_conf.registry.memory import Workload
 from recbole_conf.registry.models import GIVEN
+from recbole_conf.stack_members import member_setups
 
 _warn_once = cache(logging.getLogger(__name__).warning)  # a run may build its model many times
 
@@ -53,29 +59,72 @@ def build_recommender(
     setup: Setup, model: Any, dataset: Dataset, history: Events, event: Event
 ) -> CalibratedRecommender:
     """The model with its weights as they are now, and no calibrator yet."""
-    abilities = (
-        setup.spec.abilities.with_methods_of(model) if setup.spec.origin == "user" else setup.spec.abilities
-    )
-    evaluation = setup.settings.evaluation
-    if isinstance(model, GivenScores):
-        return CalibratedRecommender(
-            GivenScorer(model), event, ItemFeatures.of(history, event), evaluation.eval_batch_size
-        )
-    scorer = (DrawingScorer if abilities.draws_to_score else ModelScorer)(model, abilities, dataset)
-    ratings = None
+    evaluation, items, ratings = setup.settings.evaluation, ItemFeatures.of(history, event), None
+    if setup.spec.abilities.has_members:
+        members = [
+            _scorer(member, own_model, rows, history)
+            for (member, rows), own_model in zip(
+                members_with_rows(setup, dataset), model.members, strict=True
+            )
+        ]
+        scorer: Scorer = StackScorer(members, items, event, setup.settings.flat()["candidates"])
+    else:
+        scorer = _scorer(setup, model, dataset, history)
     if setup.spec.abilities.predicts_ratings:
+        assert isinstance(scorer, ModelScorer)
         features = RatingFeatures(history, model.scale, model.marginal.cpu().numpy())
         ratings = RatingPredictor(
             scorer.distribution, model.own_confidence, features, model.delta, evaluation.interval_level
         )
-    return CalibratedRecommender(
-        scorer, event, ItemFeatures.of(history, event), evaluation.eval_batch_size, ratings
+    return CalibratedRecommender(scorer, event, items, evaluation.eval_batch_size, ratings)
+
+
+def _scorer(setup: Setup, model: Any, dataset: Dataset, history: Events) -> Scorer:
+    if isinstance(model, GivenScores):
+        return GivenScorer(model)
+    if isinstance(model, HistoryModel):
+        return HistoryScorer(model, history)
+    abilities = setup.spec.abilities
+    if setup.spec.origin == "user":
+        abilities = abilities.with_methods_of(model)
+    return (DrawingScorer if abilities.draws_to_score else ModelScorer)(model, abilities, dataset)
+
+
+def members_with_rows(setup: Setup, dataset: Dataset) -> Iterator[tuple[Setup, Dataset]]:
+    """Each member of a stack, with the rows that it learns from."""
+    for member in member_setups(setup):
+        yield member, training_rows(member, dataset.configured(member.config()))
+
+
+def training_rows(setup: Setup, dataset: Dataset) -> Dataset:
+    """The rows and columns that the model may learn from."""
+    evaluation = setup.settings.evaluation
+    if evaluation.eval_args.mode.is_labeled and evaluation.lowest_hit is not None:
+        dataset = dataset.labelled(evaluation.lowest_hit)
+    return dataset.for_model(_learns_from_dislikes(setup, dataset))
+
+
+def _learns_from_dislikes(setup: Setup, dataset: Dataset) -> bool:
+    """Whether the model reads a row's rating or label. Any other takes every row for a like."""
+    reads_labels = (
+        setup.settings.training.train_neg_sample_args is None and dataset.label_field in dataset.inter_feat
+    )
+    is_pointwise = (
+        setup.spec.load().input_type == InputType.POINTWISE and not setup.spec.abilities.is_fitted_when_built
+    )
+    return (
+        setup.spec.abilities.predicts_ratings
+        or dataset.config["pair_loss"] == "ranknet"
+        or (reads_labels and is_pointwise)
     )
 
 
 def require_memory(setup: Setup, history: Events) -> None:
-    users, items = history.shape
-    needed = setup.spec.memory(Workload(users, items, int(history.pairs.counts.max()), setup.settings.flat()))
+    (users, items), longest = history.shape, int(history.pairs.counts.max())
+    needed = sum(
+        one.spec.memory(Workload(users, items, longest, one.settings.flat()))
+        for one in (setup, *member_setups(setup))
+    )
     if needed > (usable := usable_memory()):
         raise UserError(
             f"{setup.spec.name} would need about {gigabytes(needed)} for {users - 1:,} users and {items - 1:,} "

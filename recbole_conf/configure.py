@@ -12,21 +12,33 @@ import pandas as pd
 from recbole_conf.backend.config import Config
 from recbole_conf.backend.locate import Location
 from recbole_conf.core.errors import Problems, UserError, misspelt, suggest
-from recbole_conf.core.own_code import as_source
+from recbole_conf.core.own_code import as_source, is_source
 from recbole_conf.metrics import keys
 from recbole_conf.model.given_scores import ScoreSource
+from recbole_conf.model.stack.members import Members
 from recbole_conf.registry.lookup import all_model_keys, find
+from recbole_conf.registry.models import GIVEN
 from recbole_conf.registry.own_parts import model_named, take_in_parts
 from recbole_conf.registry.spec import UNPICKLING, ModelSpec
-from recbole_conf.settings.checking import checked
+from recbole_conf.settings.checking import Section, checked
 from recbole_conf.settings.dialects import as_recbole_reads, completed, with_current_negatives
 from recbole_conf.settings.files import PROPERTIES, read_defaults, read_settings, recbole_defaults
 from recbole_conf.settings.foreign_keys import notice_of, stock_model_keys
 from recbole_conf.settings.merging import merged
-from recbole_conf.settings.sections import GENERAL_KEYS, EvaluationSettings, Horizon, ProtocolName, Settings
+from recbole_conf.settings.sections import (
+    GENERAL_KEYS,
+    EvaluationSettings,
+    Horizon,
+    ProtocolName,
+    Settings,
+    TrainingSettings,
+)
 from recbole_conf.settings.types import Text, none_if_empty, parsed
 
 logger = logging.getLogger(__name__)
+
+DEFAULT_MODEL = "Stack"
+_OF_STOPPING = ("valid_metric", "valid_users")
 
 
 @dataclass(frozen=True)
@@ -61,8 +73,8 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
     sources = [as_recbole_reads(read_settings(path, may_repeat=True)) for path in files]
     sources += map(with_current_negatives, overrides)
     given = merged(sources)
-    _require_model_and_dataset(given)
-    spec = find(model_named(given["model"]), given.get("backbone"))
+    _require_dataset(given)
+    spec = find(model_named(given.get("model", DEFAULT_MODEL)), given.get("backbone"))
     frame = given["dataset"] if isinstance(given["dataset"], pd.DataFrame) else None
 
     problems, of_protocol = Problems(), {}
@@ -78,7 +90,7 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
         values["horizon"] = _horizon_beside(given, checked(Horizon, values["horizon"], "horizon"))
     if spec.backbone:
         values["backbone"] = spec.backbone.name
-    if spec.abilities.needs_graph:
+    if _needs_graph(spec, values):
         values["linked_items_only"] = True
 
     declared = spec.section(defaults).accepted()
@@ -101,6 +113,8 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
         with problems.gathering():
             settings = _with_parts(measured, spec)
             _check_metrics(settings, spec.abilities.predicts_ratings)
+            if spec.abilities.has_members:
+                settings = _with_checked_members(settings)
     if problems or settings is None:
         raise problems.error()
     undeclared = frozenset(key for key in passed_on if not notice_of(key))
@@ -111,12 +125,61 @@ def unknown_setting(key: str, valid: Iterable[str]) -> UserError:
     return UserError(f"There is no setting '{key}'.{suggest(key, valid) or ' --help lists the settings.'}")
 
 
-def _require_model_and_dataset(given: Mapping[str, Any]) -> None:
-    strange = given.keys() - {*GENERAL_KEYS, "model", "dataset", "config_files"}
-    for name in ("model", "dataset"):
-        if name not in given:
-            hint = suggest(name, strange).replace("Did you mean", "Is").replace("?", " a misspelling?")
-            raise UserError(f"No {name} is named.{hint} Try --model=UAMF --dataset=ml-100k.")
+def member_values(entry: Mapping[str, Any], stack: Settings) -> dict[str, Any]:
+    """All the settings that a stack's member has for itself. The stack's changed training settings pass to it."""
+    name, overall = entry["model"], read_defaults(PROPERTIES, "overall")
+    if any(is_source(as_source(value)) for value in entry.values()):
+        raise UserError(
+            f"A member of a stack is one of `recbole-conf models`, with no class of your own: {entry}."
+        )
+    if find(name).abilities.has_members or find(name) is GIVEN:
+        raise UserError(f"{name} cannot be a member of a stack.")
+    training, usual = (
+        stack.training.model_dump(),
+        checked(TrainingSettings, _only(overall, TrainingSettings)).model_dump(),
+    )
+    if shared := [key for key in entry if key in GENERAL_KEYS and key not in (*training, *_OF_STOPPING)]:
+        raise UserError(
+            f"The members of a stack share {shared[0]}. Set it for the whole run, and not for {name}."
+        )
+    inherited = {key: value for key, value in training.items() if value != usual[key]}
+    common: dict[str, object] = {"dataset": stack.dataset, "topk": stack.evaluation.topk}
+    if "valid_metric" not in find(name, entry.get("backbone")).defaults():
+        common["valid_metric"] = stack.evaluation.valid_metric
+    if stack.evaluation.valid_users:
+        common["valid_users"] = stack.evaluation.valid_users
+    try:
+        own = resolve((), common, inherited, entry).settings
+    except UserError as error:
+        raise UserError(f"In the member {name}: {error}") from error
+    kept = {"model", *training, *_OF_STOPPING, *type(own.of_model).accepted()}
+    return {key: value for key, value in own.flat().items() if key in kept}
+
+
+def _only(values: Mapping[str, Any], section: type[Section]) -> dict[str, Any]:
+    return {key: values[key] for key in section.accepted()}
+
+
+def _with_checked_members(settings: Settings) -> Settings:
+    if not (entries := settings.flat()["members"]):
+        return settings
+    members = [member_values(entry, settings) for entry in entries]
+    return replace(settings, of_model=settings.of_model.model_copy(update={"members": members}))
+
+
+def _needs_graph(spec: ModelSpec, values: Mapping[str, Any]) -> bool:
+    if spec.abilities.has_members:
+        with suppress(UserError):  # which the check of the members reports
+            entries = checked(Members, values["members"]) or ()
+            return any(find(entry["model"], entry.get("backbone")).abilities.needs_graph for entry in entries)
+    return spec.abilities.needs_graph
+
+
+def _require_dataset(given: Mapping[str, Any]) -> None:
+    if "dataset" not in given:
+        strange = given.keys() - {*GENERAL_KEYS, "model", "config_files"}
+        hint = suggest("dataset", strange).replace("Did you mean", "Is").replace("?", " a misspelling?")
+        raise UserError(f"No dataset is named.{hint} Try --dataset=ml-100k.")
 
 
 def _horizon_beside(given: Mapping[str, Any], horizon: str | None) -> str | None:

@@ -110,7 +110,7 @@ def test_a_score_depends_on_its_pair_alone(fitted):
     torch.testing.assert_close(scores(users[order]), together[order], **close)
     torch.testing.assert_close(torch.cat([scores(users[[n]]) for n in range(5)]), together[:5], **close)
 
-    if TABLE[done.result["model"]].origin == "ours":
+    if done.fitted.spec.origin == "ours" and name != "Stack":  # which has no scores without its networks
         items = np.random.default_rng(1).integers(1, done.model.n_items, len(users))
         with torch.no_grad():
             alone = done.model.predict(

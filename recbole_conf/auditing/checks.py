@@ -41,8 +41,8 @@ class Check:
 
 def own_lists(fitted: Fitted, k: int) -> pd.DataFrame:
     """What `recommend` gives every known user."""
-    users, names = np.flatnonzero(fitted.split.train.pairs.counts), fitted.dataset.vocabularies
-    found = fitted.recommender.recommend(fitted.split.train.queries(users), k, fitted.hidden)
+    users, names = np.flatnonzero(fitted.split.history.pairs.counts), fitted.dataset.vocabularies
+    found = fitted.recommender.recommend(fitted.split.history.queries(users), k, fitted.hidden)
     ids = {"user_id": names.users.ids[users[found["row"]]], "item_id": names.items.ids[found["item"]]}
     return pd.DataFrame(ids | {"confidence": found["confidence"]})
 
@@ -117,7 +117,7 @@ def _check(
     owners: np.ndarray,
 ) -> Check:
     """`users` are the run's numbers, 0 for a stranger; `owners` tell strangers apart too."""
-    history, evenly, judged = fitted.split.train, np.ones(len(users)), (confidence, is_hit, owners)
+    history, evenly, judged = fitted.split.history, np.ones(len(users)), (confidence, is_hit, owners)
     groups = {
         # Most of a forecast's rows are all but sure to miss, so these groups expect equal numbers of hits.
         "Confidence": agreement_by(confidence, confidence, *judged),

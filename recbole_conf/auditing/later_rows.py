@@ -42,7 +42,7 @@ def read_later_rows(
         rows = rows.drop(columns="timestamp")
     if "rating" not in rows and fitted.settings.evaluation.lowest_hit is not None:
         raise UserError(f"This run counts a hit by its rating, but {table.name} has no ratings.")
-    if "timestamp" in rows and fitted.split.train.times is not None:
+    if "timestamp" in rows and fitted.split.history.times is not None:
         rows = _after_the_run(fitted, rows, table.name)
     _require_known_ids(fitted, rows, table.name)
     trained_names = dict(
@@ -70,7 +70,7 @@ def _require_known_ids(fitted: Fitted, rows: pd.DataFrame, name: str) -> None:
 
 def fold_of(fitted: Fitted, rows: pd.DataFrame) -> Fold:
     """The run's history, with those rows as its outcomes."""
-    history, names, event = fitted.split.train, fitted.dataset.vocabularies, fitted.recommender.event
+    history, names, event = fitted.split.history, fitted.dataset.vocabularies, fitted.recommender.event
     ratings = rows.rating.to_numpy(float) if "rating" in rows else None
     events = Events(
         names.users.numbers(rows.user_id), names.items.numbers(rows.item_id), ratings, None, history.shape
@@ -85,7 +85,7 @@ def fold_of(fitted: Fitted, rows: pd.DataFrame) -> Fold:
 def _after_the_run(fitted: Fitted, rows: pd.DataFrame, name: str) -> pd.DataFrame:
     horizon, end, unit = (
         fitted.recommender.event.horizon,
-        fitted.split.train.as_of,
+        fitted.split.history.as_of,
         fitted.settings.data.time_unit,
     )
     written = rows.timestamp.to_numpy(float)
@@ -97,7 +97,7 @@ def _after_the_run(fitted: Fitted, rows: pd.DataFrame, name: str) -> pd.DataFram
     if horizon and end is not None:
         if times is None:
             raise UserError(f"The times of {name} are not dates, as those of the run's data are.")
-        _require_cover(times, end, horizon, step_of(np.asarray(fitted.split.train.times)), name)
+        _require_cover(times, end, horizon, step_of(np.asarray(fitted.split.history.times)), name)
         is_later = (times > end) & (times <= end + horizon)
     else:
         own = np.concatenate([np.asarray(part.times, float) for part in fitted.split.parts.values()])

@@ -11,7 +11,8 @@ import torch
 from scipy.special import expit
 
 from recbole_conf.calibration.classic import CEILING, RAW_SCORE
-from recbole_conf.calibration.logistic import fit_logistic
+from recbole_conf.calibration.hit_features import LOG_ODDS
+from recbole_conf.calibration.logistic import fit_with_signs
 from recbole_conf.calibration.network import Network
 from recbole_conf.core.arrays import Columns
 
@@ -28,6 +29,7 @@ class NetworkCalibrator:
     """chance = 1 / (1 / ceiling + exp(-z)), where z is linear in the features and in fixed tanh units of them.
 
     With a ceiling of 1 that is sigmoid(z). As the units are fixed, the fit has no random start and one answer.
+    Given a stack's log odds, z never rises down a user's list.
 
     Args:
         n_hits: The hits in the rows from which its sample is drawn. The fewer, the simpler it is.
@@ -38,10 +40,12 @@ class NetworkCalibrator:
 
     def __init__(self, n_hits: int, inputs: Sequence[str] = ()) -> None:
         self.kind = "network" if n_hits >= NETWORK_HITS else "logistic" if n_hits >= LOGISTIC_HITS else "rank"
-        self.inputs = ["log_rank"] if self.kind == "rank" else list(inputs)
+        self.inputs = list(inputs)
 
     @torch.no_grad()
     def fit(self, X: Columns, y: np.ndarray, sample_weight: np.ndarray | None = None) -> NetworkCalibrator:
+        if self.kind == "rank":
+            self.inputs = ["log_rank"]
         self.inputs = self.inputs or [name for name in X if name not in (CEILING, RAW_SCORE)]
         size, units = len(self.inputs), self._units() if self.kind == "network" else []
         network = self.network = Network(size, len(units), 1)
@@ -55,7 +59,8 @@ class NetworkCalibrator:
             np.ones(len(y)) if sample_weight is None else sample_weight,
             X.get(CEILING, np.ones(len(y))),
         )
-        coefficients = fit_logistic(design, len(units), y, weights, ceiling)
+        signs = self._signs(units) if LOG_ODDS in X else torch.zeros(design.shape[1])
+        coefficients = fit_with_signs(design, len(units), y, weights, ceiling, signs)
         network.bias[:], network.linear[:, 0], network.outer[:, 0] = coefficients.split([1, size, len(units)])
         return self
 
@@ -63,6 +68,8 @@ class NetworkCalibrator:
         """The direction and the offset of each: bends of one feature, and sums and differences of two."""
         axes = dict(zip(self.inputs, torch.eye(len(self.inputs)), strict=True))
         units = [(_SLOPE * axis, -_SLOPE * bend) for axis in axes.values() for bend in _BENDS]
+        if LOG_ODDS in axes:  # a unit of two features could rise and fall
+            return units
         # Each feature is paired with the rank. Among a forecast's many, more pairs cost time and gain nothing.
         paired = {"log_rank", "log_activity"} if len(axes) <= _FEW_INPUTS else {"log_rank"}
         for first, second in combinations(axes, 2):
@@ -73,6 +80,11 @@ class NetworkCalibrator:
                     for offset in _PAIR_OFFSETS
                 ]
         return units
+
+    def _signs(self, units: list[tuple[torch.Tensor, float]]) -> torch.Tensor:
+        """For each column of the design: 1 if its weight may not be negative, -1 if not positive, and else 0."""
+        of_inputs = torch.tensor([{LOG_ODDS: 1.0, "log_rank": -1.0}.get(name, 0.0) for name in self.inputs])
+        return torch.tensor([0, *of_inputs, *((direction @ of_inputs).sign() for direction, _ in units)])
 
     def predict(self, X: Columns) -> np.ndarray:
         ceiling = X.get(CEILING, 1.0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,6 +14,8 @@ from recbole_conf.core.arrays import Columns, Places
 from recbole_conf.core.events import Events
 from recbole_conf.core.protocols import Event, Scores
 from recbole_conf.core.queries import Queries
+
+LOG_ODDS = "log_odds"
 
 
 def hide(scores: Tensor, places: Places) -> Tensor:
@@ -57,10 +60,29 @@ class ItemFeatures:
             columns |= time_features.item_recency(history, event.horizon)
             span = time_features.span_of(history, event.horizon)
         else:
-            columns = {"log_popularity": np.log1p(counts)}
+            columns = {"log_popularity": np.log1p(counts * event.count_scale)}
         if event.allows_repeats:
             columns |= time_features.item_repeats(history, event.horizon)
         return cls(len(counts), columns, span)
+
+
+class Circumstances:
+    """What is known of some users, of items and of their pairs, whatever the model."""
+
+    def __init__(self, queries: Queries, items: ItemFeatures, event: Event) -> None:
+        self.queries, self.items, self.event = queries, items, event
+        if event.horizon:
+            self.of_users = time_features.user_recency(queries, event.horizon, items.span)
+        else:
+            self.of_users = {"log_activity": np.log1p(queries.history.counts * event.count_scale)}
+
+    def of_pairs(self, rows: np.ndarray, items: np.ndarray) -> Columns:
+        features = {name: column[items] for name, column in self.items.columns.items()}
+        if self.event.allows_repeats:
+            features |= time_features.pair_repeats(
+                self.queries, rows, items, self.items.n_items, self.event.horizon, self.items.span
+            )
+        return features
 
 
 class HitFeatures:
@@ -74,16 +96,30 @@ class HitFeatures:
     """
 
     def __init__(self, queries: Queries, scores: Scores, items: ItemFeatures, event: Event) -> None:
-        self.queries, self.scores, self.items, self.event = queries, scores, items, event
+        self.scores, self.event, self.circumstances = scores, event, Circumstances(queries, items, event)
         self.open_scores = scores.values.clone()
         if not event.allows_repeats:
             hide(self.open_scores, queries.history.pairs())
-        if event.horizon:
-            self.of_users = time_features.user_recency(queries, event.horizon, items.span)
-        else:
-            self.of_users = {"log_activity": np.log1p(queries.history.counts)}
         self.ranks = Ranks(self.open_scores)
 
+    def of(self, rows: np.ndarray, items: np.ndarray, values: np.ndarray) -> Columns:
+        """The features of pairs, given by their queries' rows (ascending), their items and their scores."""
+        features = {"log_rank": np.log(np.maximum(self.ranks.of(rows, values), 1))}
+        features |= {name: column[rows] for name, column in self.circumstances.of_users.items()}
+        if self.scores.are_log_odds:  # with nothing of the item, which could reorder the chances
+            return features | {LOG_ODDS: values.astype(float)}
+        top, mean, std, log_total = self._moments[:, rows]
+        features = {"z_score": np.arcsinh((values - top - mean) / std)} | features
+        features |= self.circumstances.of_pairs(rows, items)
+        if not self.event.horizon:  # a forecast's calibrator serves several fits, whose scores do not compare
+            features |= {"score": values.astype(float), "log_softmax": values - top - log_total}
+            if (sigma := self.scores.sigma(rows, items)) is not None:
+                features["log_sigma"] = np.log(np.maximum(sigma, 1e-12, dtype=float))
+        return features
+
+    @cached_property
+    def _moments(self) -> np.ndarray:
+        """[4, queries]: the top score and, of the gaps to it, their mean, their std and the log of their exps' sum."""
         top = self.ranks.ascending[:, -1:].nan_to_num(neginf=0.0)
         gaps = self.open_scores - top  # moments about the top score keep their precision whatever the offset
         log_total = gaps.exp().sum(dim=1).clamp(min=1).log()
@@ -93,23 +129,4 @@ class HitFeatures:
         mean = gaps.sum(dim=1).double() / n_open
         variance = torch.linalg.vector_norm(gaps, dim=1).double().square() / n_open - mean.square()
         moments = [top[:, 0].double(), mean, variance.clamp(min=1e-24).sqrt(), log_total.double()]
-        self.top, self.mean, self.std, self.log_total = torch.stack(moments).cpu().numpy()
-
-    def of(self, rows: np.ndarray, items: np.ndarray, values: np.ndarray) -> Columns:
-        """The features of pairs, given by their queries' rows (ascending), their items and their scores."""
-        gaps = values - self.top[rows]
-        features = {
-            "z_score": np.arcsinh((gaps - self.mean[rows]) / self.std[rows]),
-            "log_rank": np.log(np.maximum(self.ranks.of(rows, values), 1)),
-        }
-        features |= {name: column[rows] for name, column in self.of_users.items()}
-        features |= {name: column[items] for name, column in self.items.columns.items()}
-        if self.event.allows_repeats:
-            features |= time_features.pair_repeats(
-                self.queries, rows, items, self.items.n_items, self.event.horizon, self.items.span
-            )
-        if not self.event.horizon:  # a forecast's calibrator serves several fits, whose scores do not compare
-            features |= {"score": values.astype(float), "log_softmax": gaps - self.log_total[rows]}
-            if (sigma := self.scores.sigma(rows, items)) is not None:
-                features["log_sigma"] = np.log(np.maximum(sigma, 1e-12, dtype=float))
-        return features
+        return torch.stack(moments).cpu().numpy()

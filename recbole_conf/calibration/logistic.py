@@ -65,6 +65,26 @@ def fit_logistic(
     return coefficients
 
 
+def fit_with_signs(
+    design: Tensor,
+    n_flexible: int,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    ceiling: np.ndarray,
+    signs: Tensor,
+) -> Tensor:
+    """`fit_logistic`, where a column whose coefficient goes against its sign is left out. A sign of 0 allows both."""
+    is_used, used = torch.ones(len(signs), dtype=torch.bool), design
+    while True:
+        coefficients = torch.zeros(len(signs), dtype=torch.float64)
+        flexible = int(is_used[len(signs) - n_flexible :].sum())
+        coefficients[is_used] = fit_logistic(used, flexible, labels, weights, ceiling)
+        if (coefficients * signs).min() >= 0:
+            return coefficients
+        is_used[(coefficients * signs).argmin()] = False
+        used = design[:, is_used]
+
+
 def _by_evidence(ridge: Tensor, flexible: slice, information: Tensor, pull: Tensor) -> Tensor:
     """A multiple of the ridge that makes the labels likeliest, if the loss is b' information b / 2 - pull . b."""
     ridge = ridge.clone()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from recbole_conf.metrics.summary import accuracy_rows, confidence_rows, event_sentences, stages
+from recbole_conf.metrics.summary import accuracy_rows, confidence_rows, event_sentences, rival_rows, stages
 
 
 def result_table(result: Mapping[str, Any], digits: int) -> str:
@@ -23,6 +23,9 @@ def result_table(result: Mapping[str, Any], digits: int) -> str:
         return "\n".join([*lines, "There are no held-out rows to measure on."])
     lines.append(line("Accuracy", "valid", "test"))
     lines += [line(f"  {key}", *values) for key, values in accuracy_rows(valid, test).items()]
+    if rivals := rival_rows(result):
+        lines += ["", line("Against rules of thumb", "this model", *result["rivals"])]
+        lines += [line(f"  {key}", *values) for key, values in rivals.items()]
     lines += ["", line(f"Confidence, {phase} rows", *stages(shown))]
     lines += [line(f"  {key}", *values) for key, values in confidence_rows(shown).items()]
     return "\n".join(

@@ -24,7 +24,7 @@ class _WithSettings(click.Command):
     short_help="Train, calibrate and evaluate a model.",
 )
 @click.argument(
-    "settings", nargs=-1, type=click.UNPROCESSED, metavar="--model=NAME --dataset=NAME [--key=value ...]"
+    "settings", nargs=-1, type=click.UNPROCESSED, metavar="[--model=NAME] --dataset=NAME [--key=value ...]"
 )
 def run(settings: tuple[str, ...]) -> None:
     """Train a model, calibrate its confidence, evaluate it and write a run folder.
@@ -33,7 +33,7 @@ def run(settings: tuple[str, ...]) -> None:
       python run_recbole_conf.py --model=UAMF --dataset=ml-100k    the same, from a checkout
 
     \b
-      --model          a name that `recbole-conf models` lists, or your module:Class
+      --model          a name that `recbole-conf models` lists, or your module:Class; by default Stack
       --dataset        a name (looked up in data_path, then in RecBole, then downloaded) or a file's path
       --config_files   YAML files of the settings below
 

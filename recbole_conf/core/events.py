@@ -50,6 +50,16 @@ class Events:
 
         return cls(column("users"), column("items"), column("ratings"), column("times"), given[0].shape)
 
+    def followed_by(self, later: Events) -> Events:
+        """These and then `later`, which has the same columns."""
+        ratings, times = (
+            None if own is None else np.concatenate([own, np.asarray(more)])
+            for own, more in ((self.ratings, later.ratings), (self.times, later.times))
+        )
+        extras = {name: np.concatenate([values, later.extras[name]]) for name, values in self.extras.items()}
+        users, items = np.r_[self.users, later.users], np.r_[self.items, later.items]
+        return Events(users, items, ratings, times, self.shape, extras, later.as_of)
+
     def __len__(self) -> int:
         return len(self.users)
 
@@ -64,10 +74,15 @@ class Events:
         return self if known.all() else self.take(known)
 
     @cached_property
+    def has_dislikes(self) -> bool:
+        """Whether a rating below 1 is a dislike. There are none on a scale such as stars."""
+        return self.ratings is not None and are_likes_and_dislikes(self.ratings[~np.isnan(self.ratings)])
+
+    @cached_property
     def disliked(self) -> PairSet:
-        """The pairs whose latest rating is a dislike. There are none on a scale such as stars."""
+        """The pairs whose latest rating is a dislike."""
         rated = self.rated
-        if rated.ratings is None or not are_likes_and_dislikes(rated.ratings):
+        if not self.has_dislikes:
             return PairSet.empty(self.shape)
         if rated.times is not None:
             rated = rated.take(np.argsort(np.nan_to_num(rated.times, nan=-np.inf), kind="stable"))

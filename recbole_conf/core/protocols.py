@@ -25,11 +25,16 @@ class Scores:
         sigma: From rows and items to the spread of those scores; None if the model has none.
         own_confidences: From rows, items and their scores to `raw_confidence`, and to any other
             confidence of the model's own.
+        details: From some items of each query and a weight for each, both [queries, n], to further evidence on
+            those pairs that a stack can use: tensors of the same shape.
+        are_log_odds: Whether the values are meant as the log odds of a hit. A confidence then follows their order.
     """
 
     values: Tensor
     sigma: Callable[[np.ndarray, np.ndarray], np.ndarray | None]
     own_confidences: Callable[[np.ndarray, np.ndarray, np.ndarray], Columns]
+    details: Callable[[Tensor, Tensor], list[Tensor]] | None = None
+    are_log_odds: bool = False
 
 
 class Scorer(Protocol):
@@ -71,6 +76,10 @@ class Event(Protocol):
     @property
     def is_measured(self) -> np.ndarray:
         """For each user, whether their confidence was measured. If not, it is NaN."""
+
+    @property
+    def count_scale(self) -> float:
+        """What brings the history's counts to the size of those that the calibrators saw."""
 
     def ceiling(self, users: np.ndarray) -> np.ndarray:
         """The highest chance that a calibration label of each user can have."""

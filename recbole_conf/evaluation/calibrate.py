@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from recbole_conf.calibration.combiner import Combiner
 from recbole_conf.calibration.methods import OURS, methods_by_name, new_calibrator
 from recbole_conf.calibration.rating_calibrator import RatingCalibrator
 from recbole_conf.calibration.risk import Lists
 from recbole_conf.core.arrays import Columns, concatenate
 from recbole_conf.core.protocols import Calibrator
 from recbole_conf.evaluation import samples
+from recbole_conf.evaluation.stack_samples import as_hit_sample, fit_combiner, stack_sample
+from recbole_conf.model.stack.scorer import StackScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor
 from recbole_conf.splitting.folds import Fold
@@ -24,22 +27,31 @@ FEWEST_TO_SPARE = 400  # users, and hits
 
 @dataclass(frozen=True)
 class Calibration:
-    """A recommender's calibrators. They read only features, so they can move to a later fit of the model."""
+    """A recommender's calibrators, and a stack's networks. They read only features, so they can move to a later fit."""
 
     of_lists: Mapping[str, Calibrator] = field(default_factory=dict)
     of_ratings: RatingCalibrator | None = None
+    combiner: Combiner | None = None
 
     @classmethod
     def of(cls, recommender: CalibratedRecommender) -> Calibration:
-        return cls(recommender.calibrators, recommender.ratings.calibrator if recommender.ratings else None)
+        scorer, ratings = recommender.scorer, recommender.ratings
+        combiner = scorer.combiner if isinstance(scorer, StackScorer) else None
+        return cls(recommender.calibrators, ratings.calibrator if ratings else None, combiner)
 
     def applied_to(self, recommender: CalibratedRecommender) -> CalibratedRecommender:
         ratings = recommender.ratings and replace(recommender.ratings, calibrator=self.of_ratings)
-        return replace(recommender, calibrators=self.of_lists, ratings=ratings)
+        if isinstance(scorer := recommender.scorer, StackScorer):
+            scorer = replace(scorer, combiner=self.combiner)
+        return replace(recommender, scorer=scorer, calibrators=self.of_lists, ratings=ratings)
 
     def state(self) -> dict[str, Any]:
         of_lists = {name: calibrator.state() for name, calibrator in self.of_lists.items()}
-        return {"calibrators": of_lists, "rating_calibrator": self.of_ratings and self.of_ratings.state()}
+        return {
+            "calibrators": of_lists,
+            "rating_calibrator": self.of_ratings and self.of_ratings.state(),
+            "combiner": self.combiner and dict(self.combiner.state_dict()),
+        }
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], methods: Sequence[str]) -> Calibration:
@@ -51,7 +63,9 @@ class Calibration:
             if name in stored
         }
         return cls(
-            of_lists, state["rating_calibrator"] and RatingCalibrator.restore(state["rating_calibrator"])
+            of_lists,
+            state["rating_calibrator"] and RatingCalibrator.restore(state["rating_calibrator"]),
+            state["combiner"] and Combiner.restore(state["combiner"]),
         )
 
 
@@ -86,6 +100,24 @@ def calibrate_lists(
 ) -> CalibratedRecommender:
     sample = samples.hit_sample(recommender, fold, can_spare([fold]))
     return replace(recommender, calibrators=fit_to_hits([sample], len(fold.relevant), methods, only_main))
+
+
+def fit_to_candidates(
+    stack_samples: Sequence[Any], n_hits: int, methods: Sequence[str], seed: int
+) -> Calibration:
+    """A stack's networks, and then its calibrators on what each network says of the users whom it did not see."""
+    combiner = fit_combiner(stack_samples, seed)
+    if not methods:
+        return Calibration(combiner=combiner)
+    hit_samples = [as_hit_sample(sample, combiner) for sample in stack_samples]
+    return Calibration(fit_to_hits(hit_samples, n_hits, methods), combiner=combiner)
+
+
+def with_combiner(
+    recommender: CalibratedRecommender, fold: Fold, methods: Sequence[str], seed: int
+) -> CalibratedRecommender:
+    sample = stack_sample(recommender, fold, can_spare([fold]))
+    return fit_to_candidates([sample], len(fold.relevant), methods, seed).applied_to(recommender)
 
 
 def calibrate_ratings(predictor: RatingPredictor, fold: Fold) -> RatingPredictor:

@@ -3,6 +3,8 @@
 Every choice here follows from the users' ids, so neither the rows' order nor the blocks' size can move it.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 
@@ -10,7 +12,7 @@ from recbole_conf.core.arrays import Columns, concatenate
 from recbole_conf.core.chance import scrambled, uniform
 from recbole_conf.distributions import Distribution, Gaussian, Masses, RatingScale
 from recbole_conf.evaluation.rating_metrics import as_pairs
-from recbole_conf.recommender.calibrated import CalibratedRecommender
+from recbole_conf.recommender.calibrated import Assessment, CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor
 from recbole_conf.splitting.folds import Fold
 
@@ -31,25 +33,46 @@ def spare_users(fold: Fold) -> np.ndarray:
     return _some(users[is_spare(fold)[users]], _MOST_SPARE, fold.user_keys)
 
 
-def hit_sample(recommender: CalibratedRecommender, fold: Fold, spares: bool, seed: int = 0) -> Columns:
-    """Features with `hit` and `weight`. If `spares`, the spare users are left out.
+@dataclass(frozen=True)
+class UserSample:
+    """The users from whom calibrators learn.
 
-    Most users of a window do not come back, so users with and without a hit are sampled apart, and weighted.
+    Attributes:
+        weights: For every user of the fold, how many users they stand for; likewise their `keys`.
+        deep_share: The share of misses that are taken far down a list.
     """
-    users, keys = fold.asked_users, scrambled(fold.user_keys, seed)
-    users = users[~is_spare(fold)[users]] if spares else users
-    most, weights = _MOST_OF_A_KIND_IN_A_WINDOW if fold.asks_everyone else _MOST_USERS, np.zeros(len(keys))
-    has_hit = fold.relevant.counts[users] > 0
-    for kind in (users[has_hit], users[~has_hit]):
-        chosen = _some(kind, most, keys)
-        weights[chosen] = len(kind) / max(len(chosen), 1) if fold.asks_everyone else 1
-    users = np.flatnonzero(weights)
-    # Deep misses say little each, so only a share is taken; but all where few users would make that noisy.
-    deep_share = _DEEP_SHARE if fold.asks_everyone else np.clip(_FEW_USERS / len(users), _DEEP_SHARE, 1)
-    blocks = [users[block] for block in recommender.blocks(len(users))]
-    return concatenate(
-        [_pairs_of(recommender, fold, block, keys[block], weights[block], deep_share) for block in blocks]
-    )
+
+    users: np.ndarray
+    weights: np.ndarray
+    keys: np.ndarray
+    deep_share: float
+
+    @classmethod
+    def of(cls, fold: Fold, spares: bool, seed: int = 0) -> "UserSample":
+        """Most users of a window do not come back, so users with and without a hit are sampled apart."""
+        users, keys = fold.asked_users, scrambled(fold.user_keys, seed)
+        users = users[~is_spare(fold)[users]] if spares else users
+        most, weights = (
+            _MOST_OF_A_KIND_IN_A_WINDOW if fold.asks_everyone else _MOST_USERS,
+            np.zeros(len(keys)),
+        )
+        has_hit = fold.relevant.counts[users] > 0
+        for kind in (users[has_hit], users[~has_hit]):
+            chosen = _some(kind, most, keys)
+            weights[chosen] = len(kind) / max(len(chosen), 1) if fold.asks_everyone else 1
+        users = np.flatnonzero(weights)
+        # Deep misses say little each, so only a share is taken; but all where few users would make that noisy.
+        deep_share = _DEEP_SHARE if fold.asks_everyone else np.clip(_FEW_USERS / len(users), _DEEP_SHARE, 1)
+        return cls(users, weights, keys, deep_share)
+
+
+def hit_sample(recommender: CalibratedRecommender, fold: Fold, spares: bool, seed: int = 0) -> Columns:
+    """Features with `hit` and `weight`. If `spares`, the spare users are left out."""
+    chosen = UserSample.of(fold, spares, seed)
+    blocks = (fold.history.queries(chosen.users[block]) for block in recommender.blocks(len(chosen.users)))
+    sample = concatenate([labelled_pairs(recommender.assess(queries), fold, chosen) for queries in blocks])
+    del sample["row"]
+    return sample
 
 
 def _some(users: np.ndarray, most: int, keys: np.ndarray) -> np.ndarray:
@@ -64,29 +87,32 @@ def _band_widths(n_items: int) -> np.ndarray:
     return np.diff(edges)
 
 
-def _pairs_of(
-    recommender: CalibratedRecommender,
-    fold: Fold,
-    users: np.ndarray,
-    keys: np.ndarray,
-    user_weights: np.ndarray,
-    deep_share: float,
-) -> Columns:
-    """All hits of these users, and at most one miss from each band of ranks."""
-    assessment = recommender.assess(fold.history.queries(users))
+def band_width_at(ranks: np.ndarray) -> np.ndarray:
+    widths = _band_widths(2 * int(ranks.max()))
+    return np.repeat(widths, widths)[ranks - 1]
+
+
+def are_misses(fold: Fold, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """Of pairs that are open to their users. One that the tested lists leave out is neither a hit nor a miss."""
+    is_miss = ~(fold.outcomes.pairs if fold.event.hides_outcomes else fold.relevant).contains(users, items)
+    if fold.withheld is not None or fold.event.allows_repeats:  # a history alone is struck out already
+        is_miss &= ~fold.hidden.contains(users, items)
+    return is_miss
+
+
+def labelled_pairs(assessment: Assessment, fold: Fold, chosen: UserSample) -> Columns:
+    """All hits of the assessed users, and at most one miss from each band of ranks; each with its query's `row`."""
+    users = assessment.queries.users
+    keys = chosen.keys[users]
     scores = assessment.hit_features.open_scores.cpu().numpy()
     order, widths = np.argsort(scores)[:, ::-1], _band_widths(scores.shape[1])
     bands, starts = np.arange(len(widths)), np.cumsum(widths) - widths
 
-    chance = np.clip(30 / (starts + 1), deep_share, 1)
+    chance = np.clip(30 / (starts + 1), chosen.deep_share, 1)
     rows, band = np.nonzero(uniform(scrambled(keys, _THINNING)[:, None], bands) < chance)
     places = starts[band] + (uniform(scrambled(keys, _PLACES)[rows], band) * widths[band]).astype(int)
     items = order[rows, places]
-    # Where the test hides the outcomes, one below the threshold is neither a hit nor a miss.
-    no_misses = fold.outcomes.pairs if fold.event.hides_outcomes else fold.relevant
-    is_miss = np.isfinite(scores[rows, items]) & ~no_misses.contains(users[rows], items)
-    if fold.withheld is not None or fold.event.allows_repeats:  # a history alone is struck out already
-        is_miss &= ~fold.hidden.contains(users[rows], items)
+    is_miss = np.isfinite(scores[rows, items]) & are_misses(fold, users[rows], items)
     rows, items, band = rows[is_miss], items[is_miss], band[is_miss]
 
     is_hit = np.zeros(scores.shape, bool)
@@ -102,7 +128,7 @@ def _pairs_of(
     return (
         assessment.features(rows, items, scores[rows, items])
         | labels
-        | {"weight": weights[by_row] * user_weights[rows]}
+        | {"weight": weights[by_row] * chosen.weights[users[rows]], "row": rows}
     )
 
 

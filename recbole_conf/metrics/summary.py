@@ -14,6 +14,13 @@ def accuracy_rows(valid: Mapping[str, float], test: Mapping[str, float]) -> Rows
     return {key: [valid.get(key), test.get(key)] for key in accuracy}
 
 
+def rival_rows(result: Mapping[str, Any]) -> Rows:
+    """Each key that the rules of thumb have, with the model's test value and then theirs."""
+    rivals = result["rivals"].values()
+    shared = [key for key in next(iter(rivals), ()) if key in result["test"]]
+    return {key: [result["test"][key], *(rival[key] for rival in rivals)] for key in shared}
+
+
 def stages(metrics: Mapping[str, float]) -> dict[str, str]:
     """Whose confidence these metrics measure, with its prefix."""
     others = dict.fromkeys([*map(keys.prefix_in, metrics), "baseline_"])
@@ -33,5 +40,9 @@ def event_sentences(result: Mapping[str, Any]) -> list[str]:
     if event["kind"] == "forecast":
         sentences.append(
             "The test figures are of the same forecast, made one horizon earlier and held against what followed."
+        )
+    if result["refit"]:
+        sentences.append(
+            "The test figures are of a second fit, with the validation rows and the first fit's calibrators."
         )
     return sentences

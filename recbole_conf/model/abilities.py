@@ -31,6 +31,7 @@ class Abilities:
     is_fitted_when_built: Its constructor does all the work, as EASE's does.
     is_backbone: ConfGNNRec can wrap it.
     draws_to_score: Scoring may use the process's random generators.
+    has_members: It is a stack of other models.
     """
 
     predicts_ratings: bool = False
@@ -42,6 +43,7 @@ class Abilities:
     is_fitted_when_built: bool = False
     is_backbone: bool = False
     draws_to_score: bool = False
+    has_members: bool = False
 
     def with_methods_of(self, model: object) -> Abilities:
         return replace(

@@ -1,6 +1,7 @@
 """A run: read the data, choose the event, do that kind of run, and write its folder."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -20,6 +21,8 @@ from recbole_conf.pipeline.training import deterministic
 from recbole_conf.settings.files import dump_settings
 from recbole_conf.settings.sections import Settings
 from recbole_conf.store import folder
+
+logger = logging.getLogger(__name__)
 
 # Settings that change no result.
 _COSMETIC = ("output_dir", "checkpoint_dir", "data_path", "show_progress", "state", "report")
@@ -49,6 +52,8 @@ def prepare(setup: Setup) -> ForecastRun | HeldOutRun:
     plan = plan_forecast(source, setup.settings)
     setup = replace(setup, settings=setup.settings.with_horizon(plan.backtest.horizon if plan else None))
     run = ForecastRun(setup, plan) if plan else HeldOutRun(setup, source)
+    if plan and setup.settings.run.refit:
+        logger.info("refit changes nothing in a forecast, whose served model has learned every event.")
     require_measurable(setup.settings.evaluation.topk, *(size - 1 for size in run.split.train.shape))
     try_own_metrics(run.plan.calibration if isinstance(run, HeldOutRun) else run.folds[0], setup.settings)
     return run

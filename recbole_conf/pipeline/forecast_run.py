@@ -17,20 +17,33 @@ from recbole_conf.assembly import require_memory
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.forecast_plan import ForecastPlan
 from recbole_conf.backend.loading import note_repeats
+from recbole_conf.calibration.risk import Lists
 from recbole_conf.configure import Setup
+from recbole_conf.core.arrays import Columns
 from recbole_conf.core.clock import date_of, span_in_words
 from recbole_conf.core.events import Events
 from recbole_conf.evaluation import samples
-from recbole_conf.evaluation.calibrate import Calibration, as_evidence, can_spare, fit_to_hits, fit_to_ratings
+from recbole_conf.evaluation.calibrate import (
+    Calibration,
+    as_evidence,
+    can_spare,
+    fit_to_candidates,
+    fit_to_hits,
+    fit_to_ratings,
+)
 from recbole_conf.evaluation.evaluate import Outcome, evaluate, exported_scores
+from recbole_conf.evaluation.stack_samples import as_list_sample, spare_sample, stack_sample, unflattered
 from recbole_conf.model.training_ratings import TrainingRatings
 from recbole_conf.pipeline.outputs import Findings, Stopwatch, calibration_record
+from recbole_conf.pipeline.rivals import rival_metrics
+from recbole_conf.pipeline.stack_training import StackTraining, training_of
 from recbole_conf.pipeline.training import Training, require_ratings, stops_early
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.splitting.backtest import CALIBRATION_WINDOWS
 from recbole_conf.splitting.split import Split
 from recbole_conf.splitting.splitters import ByRatio, Order
+from recbole_conf.stack_members import with_members
 from recbole_conf.store.checkpoint import Checkpoint, once
 from recbole_conf.store.data_state import data_state, state_digest
 
@@ -42,7 +55,8 @@ _LAST_CALIBRATION, _TEST = CALIBRATION_WINDOWS - 1, CALIBRATION_WINDOWS  # among
 
 class ForecastRun:
     def __init__(self, setup: Setup, plan: ForecastPlan) -> None:
-        self.setup, self.plan = setup, plan
+        self.plan = plan
+        self.setup = self._completed(setup)
         self.folds, whole = [window.fold for window in plan.windows], plan.whole.history
         self.spares = can_spare(self.folds[:_TEST])
         self.split, self.depth = (
@@ -71,38 +85,37 @@ class ForecastRun:
 
     def try_out(self, setup: Setup) -> float | None:
         """The score in the last calibration window, under other settings of the model and its training."""
-        epochs = self._stop_early(setup, None)["best_epoch"] if stops_early(setup) else None
+        setup = self._completed(setup)
+        record = self._stop_early(setup, None) if stops_early(setup) else None
         window = self.plan.windows[_LAST_CALIBRATION]
         training = self._training(setup, window.dataset, window.fold.history)
-        training.fit_for(epochs)
+        training.fit_like(record)
         return training.valid_score(window.fold)
 
     def carry_out(self, path: Path, watch: Stopwatch) -> tuple[Fitted, Findings]:
-        setup, plan, record, epochs = self.setup, self.plan, None, None
+        setup, plan, record = self.setup, self.plan, None
         self.check(setup)
         require_memory(setup, plan.whole.history)
         if stops_early(setup):
             logger.info("Finding the number of epochs, on rows up to %s.", date_of(plan.backtest.cut_offs[0]))
             with watch.timing("fit"):
                 record = once(path, "epochs", partial(self._stop_early, setup))
-            epochs = record["best_epoch"]
 
         steps: list[Step] = []
         for number in range(len(plan.windows)):
-            steps.append(once(path, f"window-{number + 1}", partial(self._window, steps, epochs, watch)))
+            steps.append(once(path, f"window-{number + 1}", partial(self._window, steps, record, watch)))
 
         self._announce(len(steps), plan.whole.history)
         with watch.timing("fit"):
             training = self._training(setup, plan.whole.dataset, plan.whole.history)
-            last_record = training.fit_for(epochs, Checkpoint(path))
+            last_record = training.fit_like(record, Checkpoint(path))
         with watch.timing("calibrate"):
             recommender = training.recommender(plan.log.event_for(plan.whole.history, plan.backtest.horizon))
-            recommender = self._calibration(steps[1:], recommender).applied_to(recommender)
-            past_lists = [
-                as_evidence(step["lists"], recommender.calibrators["main"], self.depth)
-                for step in steps
-                if "lists" in step
-            ]
+            calibration = self._calibration(steps[1:], recommender)
+            recommender = calibration.applied_to(recommender)
+            past_lists = [self._evidence(step["lists"], calibration) for step in steps if "lists" in step]
+        with watch.timing("evaluate"):
+            rivals = rival_metrics(setup, plan.windows[_TEST])
         fitted = Fitted(
             setup.spec,
             setup.settings,
@@ -122,18 +135,22 @@ class ForecastRun:
             sources=plan.whole.dataset.sources,
             tables=plan.log.tables(plan.backtest),
             training=record or last_record,
+            rivals=rivals,
             calibration=calibration_record(
                 recommender, sum(step["n_hits"] for step in steps[1:]), setup.settings
             ),
         )
 
-    def _training(self, setup: Setup, dataset: Dataset, history: Events) -> Training:
+    def _completed(self, setup: Setup) -> Setup:
+        return with_members(setup, self.plan.windows[0].fold.history, is_in_time=True)
+
+    def _training(self, setup: Setup, dataset: Dataset, history: Events) -> Training | StackTraining:
         config = setup.config()
         if (
             setup.spec.abilities.predicts_ratings
         ):  # one calibrator serves all fits, so they need the same levels
             config = config.replace(fixed_scale=TrainingRatings(config, self.plan.whole.dataset).scale)
-        return Training(setup, dataset.configured(config), history)
+        return training_of(setup, dataset.configured(config), history)
 
     def _stop_early(self, setup: Setup, checkpoint: Checkpoint | None) -> dict[str, Any]:
         """Train on nine tenths of the rows before the earliest cut-off, and validate on the rest."""
@@ -143,19 +160,19 @@ class ForecastRun:
         plan = split.plan(
             evaluation.lowest_hit, keys, settings.run.seed, ("full", "full"), evaluation.valid_users
         )
-        return self._training(setup, dataset.holding(split.train), split.train).fit_until_no_gain(
+        return self._training(setup, dataset.holding(split.train), split.train).find_epochs(
             plan.stopping, checkpoint
         )
 
     def _window(
-        self, earlier: Sequence[Step], epochs: int | None, watch: Stopwatch, checkpoint: Checkpoint
+        self, earlier: Sequence[Step], record: Step | None, watch: Stopwatch, checkpoint: Checkpoint
     ) -> Step:
         number, settings = len(earlier), self.setup.settings
         fold, methods = self.folds[number], settings.evaluation.calibration
         self._announce(number, fold.history)
         with watch.timing("fit"):
             training = self._training(self.setup, self.plan.windows[number].dataset, fold.history)
-            training.fit_for(epochs, checkpoint)
+            training.fit_like(record, checkpoint)
         with watch.timing("calibrate"):
             recommender = training.recommender(fold.event)
             step = self._samples(recommender, number)
@@ -164,6 +181,7 @@ class ForecastRun:
         with watch.timing("evaluate"):
             if number == _LAST_CALIBRATION:
                 recommender = Calibration.restore(step["calibration"], methods).applied_to(recommender)
+                recommender = unflattered(recommender, fold, self.spares)
                 step["metrics"] = evaluate(recommender, fold, settings).metrics
                 step["scores"] = exported_scores(recommender, fold, settings)
             if number == _TEST:
@@ -174,22 +192,34 @@ class ForecastRun:
     def _samples(self, recommender: CalibratedRecommender, number: int) -> Step:
         fold = self.folds[number]
         step: Step = {"n_hits": len(fold.relevant)}
-        if self.setup.settings.evaluation.calibration:
+        is_calibrated = bool(self.setup.settings.evaluation.calibration)
+        # A promise is tested in the windows of the calibrator that is served.
+        keeps_lists = is_calibrated and self.spares and number > 0 and len(samples.spare_users(fold))
+        if self.setup.spec.abilities.has_members:
+            step["hits"] = stack_sample(recommender, fold, self.spares)
+            if keeps_lists:
+                step["lists"] = spare_sample(recommender, fold)
+        elif is_calibrated:
             step["hits"] = samples.hit_sample(recommender, fold, self.spares)
-            if (
-                self.spares and number > 0 and len(samples.spare_users(fold))
-            ):  # the served calibrator's windows
+            if keeps_lists:
                 step["lists"] = samples.list_sample(recommender, fold, self.depth)
             if recommender.ratings:
                 step["ratings"] = samples.rating_sample(recommender.ratings, fold)
         return step
 
+    def _evidence(self, lists: Columns, calibration: Calibration) -> Lists:
+        if calibration.combiner:
+            lists = as_list_sample(lists, calibration.combiner, self.depth)
+        return as_evidence(lists, calibration.of_lists["main"], self.depth)
+
     def _calibration(self, steps: Sequence[Step], recommender: CalibratedRecommender) -> Calibration:
-        if not (methods := self.setup.settings.evaluation.calibration):
+        settings, n_hits = self.setup.settings, sum(step["n_hits"] for step in steps)
+        methods = settings.evaluation.calibration
+        if self.setup.spec.abilities.has_members:
+            return fit_to_candidates([step["hits"] for step in steps], n_hits, methods, settings.run.seed)
+        if not methods:
             return Calibration()
-        of_lists = fit_to_hits(
-            [step["hits"] for step in steps], sum(step["n_hits"] for step in steps), methods
-        )
+        of_lists = fit_to_hits([step["hits"] for step in steps], n_hits, methods)
         if not recommender.ratings:
             return Calibration(of_lists)
         return Calibration(of_lists, fit_to_ratings([step["ratings"] for step in steps], recommender.ratings))

@@ -1,21 +1,35 @@
 """A run on RecBole's split: fit once, calibrate on the validation rows, and measure on the test rows."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.loading import plan_of, split_source
+from recbole_conf.calibration.risk import Lists
 from recbole_conf.configure import Setup
-from recbole_conf.evaluation.calibrate import calibrate_lists, calibrate_ratings, can_spare
+from recbole_conf.evaluation.calibrate import (
+    Calibration,
+    calibrate_lists,
+    calibrate_ratings,
+    can_spare,
+    with_combiner,
+)
 from recbole_conf.evaluation.evaluate import evaluate, exported_scores
-from recbole_conf.evaluation.samples import spare_users
+from recbole_conf.evaluation.samples import promise_depth, spare_users
+from recbole_conf.evaluation.stack_samples import unflattered
+from recbole_conf.model.training_ratings import TrainingRatings
 from recbole_conf.pipeline.outputs import Findings, Stopwatch, calibration_record
-from recbole_conf.pipeline.training import Training, require_ratings
+from recbole_conf.pipeline.stack_training import training_of
+from recbole_conf.pipeline.training import require_ratings
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.serving.fitted import Fitted
+from recbole_conf.serving.promise import validation_lists
+from recbole_conf.stack_members import with_members
 from recbole_conf.store.checkpoint import Checkpoint
 from recbole_conf.store.data_state import data_state, state_digest
 
@@ -24,8 +38,8 @@ logger = logging.getLogger(__name__)
 
 class HeldOutRun:
     def __init__(self, setup: Setup, source: Dataset) -> None:
-        self.setup = setup
         self.dataset, self.split = split_source(source, setup.settings)
+        self.setup = self._completed(setup)
         self.plan = plan_of(self.split, self.dataset.vocabularies, setup.settings)
 
     def data_digest(self) -> str:
@@ -37,43 +51,96 @@ class HeldOutRun:
 
     def try_out(self, setup: Setup) -> float | None:
         """The validation score under other settings of the model and its training."""
-        training = Training(setup, self.dataset.configured(setup.config()), self.plan.stopping.history)
+        setup = self._completed(setup)
+        training = training_of(setup, self.dataset.configured(setup.config()), self.plan.stopping.history)
         fold = replace(self.plan.stopping, most_users=setup.settings.evaluation.valid_users)
         training.fit_until_no_gain(fold)
         return training.valid_score(fold)
 
     def carry_out(self, path: Path, watch: Stopwatch) -> tuple[Fitted, Findings]:
-        setup, settings, split, plan = self.setup, self.setup.settings, self.split, self.plan
+        setup, settings, names = self.setup, self.setup.settings, self.dataset.vocabularies
         with watch.timing("fit"):
-            training = Training(setup, self.dataset, split.train)
-            unrated = sum(len(part) - len(part.rated) for part in split.parts.values())
+            training = training_of(setup, self.dataset, self.split.train)
+            unrated = sum(len(part) - len(part.rated) for part in self.split.parts.values())
             if unrated and setup.spec.abilities.predicts_ratings:
                 logger.warning(
                     "Left out %d rows with no rating from the rating model and its metrics.", unrated
                 )
-            record = training.fit_until_no_gain(plan.stopping, Checkpoint(path))
+            record = training.fit_until_no_gain(self.plan.stopping, Checkpoint(path))
+        fold, spares = self.plan.calibration, can_spare([self.plan.calibration])
         with watch.timing("calibrate"):
-            recommender = self.calibrated(training.recommender(plan.test.event))
+            recommender = self.calibrated(training.recommender(self.plan.test.event))
         with watch.timing("evaluate"):
-            valid, test = (evaluate(recommender, fold, settings) for fold in (plan.calibration, plan.test))
-            scores = exported_scores(recommender, plan.calibration, settings)
-        if recommender.calibrators and (unmeasured := (~plan.test.event.is_measured[plan.test.users]).sum()):
+            valid = evaluate(unflattered(recommender, fold, spares), fold, settings)
+            scores = exported_scores(unflattered(recommender, fold, spares), fold, settings)
+        spare = spare_users(fold) if spares else np.zeros(0, np.int64)
+        fitted = Fitted(
+            setup.spec, settings, training.dataset, self.split, training.model, recommender, spare
+        )
+        if settings.run.refit and len(self.split.valid):
+            with watch.timing("refit"):
+                kept = Calibration.of(recommender), self._lists_to_keep(fitted)
+                del training, recommender, fitted  # so that only one model is held at a time
+                fitted = self._refitted(record, *kept, Checkpoint(path, "refit"))
+
+        fold, recommender = plan_of(fitted.split, names, settings).test, fitted.recommender
+        with watch.timing("evaluate"):
+            test = evaluate(recommender, fold, settings)
+        if recommender.calibrators and (unmeasured := (~fold.event.is_measured[fold.users]).sum()):
             logger.warning(
                 "confidence is empty for %d test users: they have no validation row, nor have most users like them.",
                 unmeasured,
             )
-
-        spare = spare_users(plan.calibration) if can_spare([plan.calibration]) else np.zeros(0, np.int64)
-        names = self.dataset.vocabularies
-        calibration = calibration_record(recommender, len(plan.calibration.relevant), settings)
-        tables = {name: names.frame(part) for name, part in split.parts.items()}
-        fitted = Fitted(setup.spec, settings, training.dataset, split, training.model, recommender, spare)
+        calibration = calibration_record(recommender, len(self.plan.calibration.relevant), settings)
+        tables = {name: names.frame(part) for name, part in self.split.parts.items()}
         return fitted, Findings(
             valid.metrics, test, names, tables, record, calibration, self.dataset.sources, scores, names
         )
 
+    def _completed(self, setup: Setup) -> Setup:
+        eval_args = setup.settings.evaluation.eval_args
+        return with_members(
+            setup, self.split.train, is_in_time=eval_args.order == "TO" or bool(eval_args.split.TS)
+        )
+
+    def _lists_to_keep(self, fitted: Fitted) -> Lists | None:
+        """A promise can only be tested on rows that the model has not learned."""
+        if not fitted.recommender.calibrators:
+            return None
+        return next(iter(validation_lists(fitted, promise_depth(fitted.settings.evaluation.topk))), None)
+
+    def _refitted(
+        self, record: Mapping[str, Any], calibration: Calibration, lists: Lists | None, checkpoint: Checkpoint
+    ) -> Fitted:
+        """A new model of the training and validation rows, with the epochs and the calibrators of the first."""
+        logger.info("Fitting again, with the validation rows.")
+        setup, split = self.setup, replace(self.split, is_refitted=True)
+        dataset = self.dataset.holding(split.history.take(split.history.one_for_each_pair("last")))
+        if setup.spec.abilities.predicts_ratings:  # the calibrator needs the levels that it was fitted on
+            scale = TrainingRatings(dataset.config, self.dataset).scale
+            dataset = dataset.configured(dataset.config.replace(fixed_scale=scale))
+        training = training_of(setup, dataset, split.history)
+        training.fit_like(record, checkpoint)
+        event = plan_of(split, dataset.vocabularies, setup.settings).test.event
+        recommender, nobody = calibration.applied_to(training.recommender(event)), np.zeros(0, np.int64)
+        return Fitted(
+            setup.spec,
+            setup.settings,
+            training.dataset,
+            split,
+            training.model,
+            recommender,
+            nobody,
+            lists_before_refit=lists,
+        )
+
     def calibrated(self, recommender: CalibratedRecommender) -> CalibratedRecommender:
-        if not self.setup.settings.evaluation.calibration:
+        settings = self.setup.settings
+        if self.setup.spec.abilities.has_members:
+            return with_combiner(
+                recommender, self.plan.calibration, settings.evaluation.calibration, settings.run.seed
+            )
+        if not settings.evaluation.calibration:
             return recommender
         if len(self.plan.calibration.users):
             recommender = calibrate_lists(

@@ -5,7 +5,7 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,7 @@ class Findings:
     training: What `result.json` records of the training, and likewise `calibration`.
     sources: The files that the data came from.
     valid_scores: The validation lists, if they are to be exported, with the ids `valid_names`.
+    rivals: For a forecast, the test accuracy of each rule of thumb.
     """
 
     valid: dict[str, float]
@@ -62,6 +63,7 @@ class Findings:
     sources: list[Path]
     valid_scores: Columns
     valid_names: Vocabularies
+    rivals: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
 def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) -> Run:
@@ -73,6 +75,8 @@ def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) 
         "event": event_record(fitted),
         "valid": findings.valid,
         "test": test.metrics,
+        "rivals": findings.rivals,
+        "refit": fitted.split.is_refitted,
         "seconds": watch.seconds,
         "versions": _versions(),
         "device": str(fitted.dataset.config["device"]),

@@ -1,14 +1,14 @@
 """Training one model, repeatably."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import torch
-from recbole.utils import InputType, ModelType
+from recbole.utils import ModelType
 
-from recbole_conf.assembly import build_model, build_recommender
+from recbole_conf.assembly import build_model, build_recommender, training_rows
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.configure import Setup
 from recbole_conf.core.errors import UserError
@@ -22,6 +22,7 @@ from recbole_conf.pipeline.trial import try_methods
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.registry.models import GENERAL
 from recbole_conf.splitting.folds import Fold
+from recbole_conf.stack_members import member_setups
 from recbole_conf.store.checkpoint import Checkpoint
 
 
@@ -42,9 +43,13 @@ class Training:
         """Train until the fold's outcomes say stop. Returns what `result.json` records of that."""
         return self._fit(partial(self.valid_score, fold), checkpoint)
 
-    def fit_for(self, epochs: int | None, checkpoint: Checkpoint | None = None) -> dict[str, Any]:
-        """Train with no validation, for these epochs or those of the settings."""
-        self.trainer.epochs = epochs or self.trainer.epochs
+    find_epochs = fit_until_no_gain
+
+    def fit_like(
+        self, earlier: Mapping[str, Any] | None, checkpoint: Checkpoint | None = None
+    ) -> dict[str, Any]:
+        """Train with no validation, for the best number of epochs of an earlier fit, or that of the settings."""
+        self.trainer.epochs = (earlier and earlier["best_epoch"]) or self.trainer.epochs
         return self._fit(None, checkpoint)
 
     def recommender(self, event: Event) -> CalibratedRecommender:
@@ -72,31 +77,10 @@ class Training:
         return self.trainer.summary()
 
 
-def training_rows(setup: Setup, dataset: Dataset) -> Dataset:
-    """The rows and columns that the model may learn from."""
-    evaluation = setup.settings.evaluation
-    if evaluation.eval_args.mode.is_labeled and evaluation.lowest_hit is not None:
-        dataset = dataset.labelled(evaluation.lowest_hit)
-    return dataset.for_model(_learns_from_dislikes(setup, dataset))
-
-
-def _learns_from_dislikes(setup: Setup, dataset: Dataset) -> bool:
-    """Whether the model reads a row's rating or label. Any other takes every row for a like."""
-    reads_labels = (
-        setup.settings.training.train_neg_sample_args is None and dataset.label_field in dataset.inter_feat
-    )
-    is_pointwise = (
-        setup.spec.load().input_type == InputType.POINTWISE and not setup.spec.abilities.is_fitted_when_built
-    )
-    return (
-        setup.spec.abilities.predicts_ratings
-        or dataset.config["pair_loss"] == "ranknet"
-        or (reads_labels and is_pointwise)
-    )
-
-
 def stops_early(setup: Setup) -> bool:
     """Whether validation decides the number of epochs."""
+    if setup.spec.abilities.has_members:
+        return any(map(stops_early, member_setups(setup)))
     training = setup.settings.training
     has_epochs = training.epochs > 1 and setup.spec.load().type != ModelType.TRADITIONAL
     return has_epochs and training.eval_step > 0 and setup.spec.load_trainer(setup.config()).stops_early

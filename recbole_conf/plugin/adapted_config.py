@@ -33,7 +33,13 @@ class AdaptedConfig(Config):
         values = dict(self.given)
         if str(values.pop("horizon", None)).lower() not in ("none", "auto"):
             raise UserError("RecBole's steps make no forecast. Leave horizon out, or use recbole_conf.run.")
-        return resolve((), values, {"horizon": None})
+        setup = resolve((), values, {"horizon": None})
+        if setup.settings.run.refit or setup.spec.abilities.has_members:
+            what = "refit" if setup.settings.run.refit else setup.spec.name
+            raise UserError(
+                f"RecBole's steps fit one model once, and {what} needs more. Use recbole_conf.run."
+            )
+        return setup
 
     def __setitem__(self, key: str, value: Any) -> None:
         if key in self.given or key in self.setup().settings.flat():

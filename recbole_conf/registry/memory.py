@@ -27,6 +27,19 @@ def items_squared(bytes_each: int) -> Callable[[Workload], int]:
     return lambda work: bytes_each * work.items**2
 
 
+def item_weights(work: Workload) -> int:
+    """DAN's, which are dense up to a limit."""
+    settings = work.settings
+    if work.items <= settings["dense_items"] + 1:
+        return 8 * work.items**2
+    block = min(settings["block_items"], work.items)
+    return 8 * block**2 + 24 * work.items * min(settings["neighbours"], block)
+
+
+def singular_vectors(work: Workload) -> int:
+    return 20 * (work.users + work.items) * min(work.settings["rank"] or 512, work.items)
+
+
 def users_by_items(work: Workload) -> int:
     return 24 * work.users * work.items
 

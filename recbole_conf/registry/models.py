@@ -41,6 +41,7 @@ FAMILIES = (GENERAL, KNOWLEDGE, PAIRWISE, RATING)
 _AUTOENCODER = replace(GENERAL, batches="user_batches", memory=memory.padded_histories)
 _WITH_HISTORIES = replace(GENERAL, memory=memory.padded_histories)
 _CLOSED_FORM = GENERAL.can(is_fitted_when_built=True)
+_OF_HISTORIES = replace(GENERAL, trainer="closed_form:ClosedFormTrainer")
 
 
 def _choice(*options: str) -> object:
@@ -75,6 +76,31 @@ _LIGHTGCN = _stock(GENERAL, "LightGCN", "lightgcn").can(is_backbone=True)
 _AGGREGATORS = {"aggregator": _choice("sum", "neighbor", "concat")}
 _COMPILED = "compiled:CompiledTrainer"
 _ROWS = (
+    _ours(
+        GENERAL,
+        "Stack",
+        "the default: ranks by the chance of a hit, learned from several models",
+        "stack.members",
+    ).can(has_members=True),
+    _ours(
+        _OF_HISTORIES,
+        "DAN",
+        "a closed form like EASE's, and more accurate",
+        "history.dan",
+        memory=memory.item_weights,
+    ),
+    _ours(
+        _OF_HISTORIES,
+        "ChebyCF",
+        "a closed-form graph filter, for sparse data",
+        "history.chebycf",
+        memory=memory.singular_vectors,
+    ),
+    _ours(_OF_HISTORIES, "SimilarUsers", "what users with a like history took", "history.similar_users"),
+    _ours(_OF_HISTORIES, "RecentPop", "what is popular of late, as a baseline", "history.simple_rivals"),
+    _ours(
+        _OF_HISTORIES, "MostBought", "what the user takes most often, as a baseline", "history.simple_rivals"
+    ),
     _ours(
         PAIRWISE,
         "UAMF",

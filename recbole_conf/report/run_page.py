@@ -6,7 +6,14 @@ from typing import Any
 import pandas as pd
 
 from recbole_conf.metrics import keys
-from recbole_conf.metrics.summary import Rows, accuracy_rows, confidence_rows, event_sentences, stages
+from recbole_conf.metrics.summary import (
+    Rows,
+    accuracy_rows,
+    confidence_rows,
+    event_sentences,
+    rival_rows,
+    stages,
+)
 from recbole_conf.report.figures import run_figures
 from recbole_conf.report.pages import Illustration, render
 
@@ -52,6 +59,8 @@ def run_page(result: Mapping[str, Any], curves: dict[str, Any], lists: pd.DataFr
         stages=list(stages(result["test"])),
         confidence=_with_meanings(confidence_rows(result["test"])),
         accuracy=_with_meanings(accuracy_rows(result["valid"], result["test"])),
+        rival_names=list(result["rivals"]),
+        rivals=[[key, *map(_cell, values)] for key, values in rival_rows(result).items()],
         surest=[
             (row.user_id, row.item_id, _cell(row.confidence, 2), "yes" if row.hit else "no")
             for row in surest.itertuples()

@@ -56,7 +56,7 @@ def _ratings(fitted: Fitted, users: np.ndarray, items: np.ndarray) -> Columns:
     """A pair with an unknown id gets the model's own mean and std, and nothing else."""
     assert fitted.recommender.ratings is not None
     distinct, rows = np.unique(users, return_inverse=True)
-    estimates = fitted.recommender.ratings.predict(fitted.split.train.queries(distinct), rows, items)
+    estimates = fitted.recommender.ratings.predict(fitted.split.history.queries(distinct), rows, items)
     prior, is_known = {"mean": estimates.raw.mean, "std": estimates.raw.std}, (users > 0) & (items > 0)
     return {
         name: np.where(is_known, values, prior.get(name, np.nan))
@@ -69,7 +69,7 @@ def list_confidences(fitted: Fitted, users: np.ndarray, items: np.ndarray) -> Co
     columns = {name: np.full(len(users), np.nan) for name in ("score", "raw_confidence", "confidence")}
     if (has_user := users > 0).any():
         distinct, rows = np.unique(users[has_user], return_inverse=True)
-        found = fitted.recommender.predict(fitted.split.train.queries(distinct), rows, items[has_user])
+        found = fitted.recommender.predict(fitted.split.history.queries(distinct), rows, items[has_user])
         for name in columns.keys() & found.keys():
             columns[name][has_user] = found[name]
     if not has_user.all():

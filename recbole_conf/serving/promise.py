@@ -18,6 +18,7 @@ class Promise:
     """`served` is the share of the `users` tested who would get a list at `threshold`.
 
     `windows` is the number of past windows in which it passed; 0 if it was tested on validation rows.
+    `is_refitted` says that the model was fitted again after that test.
     """
 
     threshold: float
@@ -28,6 +29,7 @@ class Promise:
     served: float
     exchangeable: bool
     windows: int = 0
+    is_refitted: bool = False
 
     def __str__(self) -> str:
         start = f"Keeping items with confidence >= {self.threshold:g}."
@@ -37,6 +39,11 @@ class Promise:
             return (
                 f"{start} In {where}, lists of up to {self.k} cut there had a mean precision clearly above "
                 f"{self.min_precision:g}, on {tested}. The next window can differ, so this is no guarantee."
+            )
+        if self.is_refitted:
+            return (
+                f"{start} Before the refit, lists of up to {self.k} cut there had a mean precision clearly above "
+                f"{self.min_precision:g}, on {tested}. The model has changed since, so this is no guarantee."
             )
         caveat = (
             ""
@@ -57,7 +64,8 @@ def promise(fitted: Fitted, min_precision: float, k: int, risk: float, held_out:
     )
     require_confidence(fitted, held_out)
     is_from_windows = fitted.past_lists is not None
-    if not (tested := _past_lists(fitted, k) if is_from_windows else _validation_lists(fitted, k)):
+    are_kept = is_from_windows or fitted.split.is_refitted
+    if not (tested := _kept_lists(fitted, k) if are_kept else validation_lists(fitted, k)):
         raise UserError(f"A precision of {level:g} cannot be promised: there are too few users to test it.")
     latest, steps = tested[-1], PROPORTIONAL_STEPS if is_from_windows else EVEN_STEPS
     if (threshold := choose_threshold(tested, level, risk, steps)) is None:
@@ -76,6 +84,7 @@ def promise(fitted: Fitted, min_precision: float, k: int, risk: float, held_out:
         served,
         latest.exchangeable,
         len(tested) * is_from_windows,
+        fitted.split.is_refitted,
     )
 
 
@@ -91,8 +100,10 @@ def require_confidence(fitted: Fitted, held_out: bool) -> None:
         )
 
 
-def _past_lists(fitted: Fitted, k: int) -> list[Lists]:
+def _kept_lists(fitted: Fitted, k: int) -> list[Lists]:
     windows = fitted.past_lists or []
+    if fitted.past_lists is None and fitted.lists_before_refit:
+        windows = [fitted.lists_before_refit]
     if windows and k > windows[0].k:
         raise UserError(
             f"This run kept past lists of {windows[0].k} items. To test longer ones, train with {k} in topk."
@@ -100,7 +111,7 @@ def _past_lists(fitted: Fitted, k: int) -> list[Lists]:
     return [replace(lists, k=k) for lists in windows]
 
 
-def _validation_lists(fitted: Fitted, k: int) -> list[Lists]:
+def validation_lists(fitted: Fitted, k: int) -> list[Lists]:
     """The spare users' lists, deep enough to hold k items beside their validation items."""
     users, split, allows_repeats = fitted.spare_users, fitted.split, fitted.recommender.event.allows_repeats
     if not len(users):

@@ -85,7 +85,7 @@ def _user_ids(users: object) -> np.ndarray:
 def _lists(fitted: Fitted, ids: np.ndarray, numbers: np.ndarray, k: int) -> pd.DataFrame:
     parts = []
     if len(known := np.flatnonzero(numbers)):
-        found = fitted.recommender.recommend(fitted.split.train.queries(numbers[known]), k, fitted.hidden)
+        found = fitted.recommender.recommend(fitted.split.history.queries(numbers[known]), k, fitted.hidden)
         parts.append(pd.DataFrame(found | {"row": known[found["row"]]}))
     if len(unknown := np.flatnonzero(numbers == 0)):
         popular = fitted.most_popular[:k]

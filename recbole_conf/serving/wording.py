@@ -6,7 +6,7 @@ from recbole_conf.serving.fitted import Fitted
 
 def event_record(fitted: Fitted) -> dict[str, object]:
     """What `result.json` says of the event."""
-    horizon, as_of = fitted.recommender.event.horizon, fitted.split.train.as_of
+    horizon, as_of = fitted.recommender.event.horizon, fitted.split.history.as_of
     record: dict[str, object] = {
         "kind": "forecast" if horizon else "held_out",
         "sentence": about_lists(fitted),
@@ -19,7 +19,7 @@ def event_record(fitted: Fitted) -> dict[str, object]:
 
 
 def about_lists(fitted: Fitted) -> str:
-    event, as_of = fitted.recommender.event, fitted.split.train.as_of
+    event, as_of = fitted.recommender.event, fitted.split.history.as_of
     threshold = fitted.settings.evaluation.lowest_hit
     rated = "" if threshold is None else f", with a rating of {threshold:g} or more"
     if event.horizon and as_of is not None:

@@ -140,6 +140,9 @@ class RunSettings(Section):
     protocol: ProtocolName = Field(description="a paper's split, candidates and metrics")
     checkpoint_dir: Text = Field(description="where new run folders go")
     report: bool = Field(description="write report.html")
+    refit: bool = Field(
+        description="fit again with the validation rows before testing, as published figures do"
+    )
     seed: Whole = Field(lt=2**32, description="seeds the split, the candidates and the training")
     reproducibility: bool = Field(description="use deterministic kernels")
     use_gpu: bool = Field(description="use CUDA where there is a GPU")

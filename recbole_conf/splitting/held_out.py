@@ -21,6 +21,7 @@ class AmongValidationRows:
     ratios: np.ndarray
     is_measured: np.ndarray
     allows_repeats: bool = False
+    count_scale: float = 1.0
 
     @property
     def horizon(self) -> None:

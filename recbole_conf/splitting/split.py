@@ -20,6 +20,7 @@ class Split:
     fixes_counts: Whether a user's number of rows decides how many fall in each part.
     is_exchangeable: Whether held-out rows fall to validation or to test by chance.
     left_out: Pairs of known users and items that a filter removed. The users have had them all the same.
+    is_refitted: Whether the model that is tested has learned the validation rows too.
     """
 
     train: Events
@@ -28,6 +29,7 @@ class Split:
     fixes_counts: bool
     is_exchangeable: bool
     left_out: Events | None = None
+    is_refitted: bool = False
 
     @classmethod
     def of(cls, events: Events, splitter: Splitter, order: Order, drop_unseen_items: bool) -> Split:
@@ -49,6 +51,11 @@ class Split:
     @property
     def parts(self) -> dict[str, Events]:
         return {"train": self.train, "valid": self.valid, "test": self.test}
+
+    @cached_property
+    def history(self) -> Events:
+        """What the model that is tested and served knows."""
+        return self.train.followed_by(self.valid) if self.is_refitted else self.train
 
     @cached_property
     def ratios(self) -> np.ndarray:
@@ -84,7 +91,9 @@ class Split:
     ) -> Plan:
         """`modes` are the candidates at validation and at test. Validation knows nothing of the test rows."""
         at_validation = AmongValidationRows(self.ratios, self.is_measured, allows_repeats)
-        at_test = AmongTestRows(self.ratios, self.is_measured, allows_repeats)
+        at_test = AmongTestRows(
+            self.ratios, self.is_measured, allows_repeats, len(self.train) / len(self.history)
+        )
         valid = Fold(self.train, self.valid, at_validation, threshold, user_keys, (seed, 0), modes[0])
-        test = Fold(self.train, self.test, at_test, threshold, user_keys, (seed, 1), modes[1], self.valid)
+        test = Fold(self.history, self.test, at_test, threshold, user_keys, (seed, 1), modes[1], self.valid)
         return Plan(stopping=replace(valid, most_users=valid_users), calibration=valid, test=test)

@@ -21,6 +21,11 @@ class Checkpoint:
 
     def __init__(self, folder: Path, name: str = "") -> None:
         self.path, self.due = folder / f"checkpoint{name and '-'}{name}.safetensors", 0.0
+        self.name = name
+
+    def of_part(self, name: str) -> "Checkpoint":
+        """For one of several trainers that share this step."""
+        return Checkpoint(self.path.parent, f"{self.name}-{name}".lstrip("-"))
 
     def restore(self, trainer: Any) -> None:
         if self.path.exists():

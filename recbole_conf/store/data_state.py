@@ -24,6 +24,7 @@ def data_state(dataset: Dataset, split: Split) -> dict[str, Any]:
         "left_out": None if split.left_out is None else _arrays(split.left_out),
         "model_rows": None if split.train.as_of is None and len(rows) == len(split.train) else _arrays(rows),
         "training_extras": dict(rows.extras),
+        "is_refitted": split.is_refitted,
         "fixes_counts": split.fixes_counts,
         "is_exchangeable": split.is_exchangeable,
         "sides": sides,
@@ -84,7 +85,8 @@ def restore_data(state: dict[str, Any], kind: type[Dataset], config: Config) -> 
         events(parts["test"]),
     )
     rows = events(state["model_rows"] or parts["train"], extras=state["training_extras"])
+    dataset.has_dislikes = train.has_dislikes
     left_out = state["left_out"] and events(state["left_out"])
     return dataset.holding(rows), Split(
-        train, valid, test, state["fixes_counts"], state["is_exchangeable"], left_out
+        train, valid, test, state["fixes_counts"], state["is_exchangeable"], left_out, state["is_refitted"]
     )

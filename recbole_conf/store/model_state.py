@@ -6,16 +6,18 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from recbole_conf.assembly import build_model
+from recbole_conf.assembly import build_model, members_with_rows
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.configure import Setup
 from recbole_conf.core.events import Events
-from recbole_conf.registry.spec import ModelSpec
+from recbole_conf.stack_members import member_setups
 
 
-def model_state(model: Any, spec: ModelSpec) -> dict[str, Any]:
-    """The weights, and the arrays that stock models keep beside them."""
-    if spec.abilities.is_fitted_when_built:
+def model_state(model: Any, setup: Setup) -> dict[str, Any]:
+    """The weights, and the arrays that a model keeps beside them."""
+    if setup.spec.abilities.has_members:
+        return {"members": list(map(model_state, model.members, member_setups(setup)))}
+    if setup.spec.abilities.is_fitted_when_built:
         plain = {k: v for k, v in vars(model).items() if not k.startswith("_") and k != "training"}
         others = {k: v for k, v in plain.items() if _is_array(v) or isinstance(v, str | int | float | list)}
     else:
@@ -31,6 +33,10 @@ def restore_model(state: dict[str, Any], setup: Setup, dataset: Dataset, history
         model = _unbuilt(setup.spec.load(), state["weights"], device)
     else:
         model = build_model(setup, dataset, history)
+    if setup.spec.abilities.has_members:
+        for own, (member, rows) in zip(state["members"], members_with_rows(setup, dataset), strict=True):
+            model.members.append(restore_model(own, member, rows, history))
+        return model
     model.load_state_dict(state["weights"])
     model.load_other_parameter(
         {k: v.to(device) if torch.is_tensor(v) else v for k, v in state["others"].items()}

@@ -1,6 +1,6 @@
 """From a fitted model to a folder's contents, and back."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from recbole_conf.core.clock import span_in_seconds
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.own_code import as_source, class_name, is_source
 from recbole_conf.evaluation.calibrate import Calibration
+from recbole_conf.model.training_ratings import TrainingRatings
 from recbole_conf.registry.lookup import find
 from recbole_conf.registry.own_parts import model_named
 from recbole_conf.serving.fitted import Fitted
@@ -54,10 +55,11 @@ def save_run(path: Path, fitted: Fitted, result: dict[str, Any], curves: dict[st
         past_lists = [{"confidence": lists.confidence, "is_hit": lists.is_hit} for lists in fitted.past_lists]
     model = {
         "own_class": spec.origin == "user",
-        "model": model_state(fitted.model, spec),
+        "model": model_state(fitted.model, Setup(spec, fitted.settings)),
         **Calibration.of(fitted.recommender).state(),
         "spare_users": fitted.spare_users,
         "past_lists": past_lists,
+        "lists_before_refit": fitted.lists_before_refit and asdict(fitted.lists_before_refit),
         "has_audited_ratings": fitted.has_audited_ratings,
     }
     contents = Contents(
@@ -89,8 +91,11 @@ def open_run(
     values = contents.settings | {"use_gpu": use_gpu, "gpu_id": gpu_id, "calibration": methods}
     setup = _setup(values, model_named(model_class))
     dataset, split = restore_data(contents.data, dataset_class(setup.settings), setup.config())
+    if split.is_refitted and setup.spec.abilities.predicts_ratings:  # whose levels are those of its first fit
+        scale = TrainingRatings(dataset.config, dataset.holding(split.train)).scale
+        dataset = dataset.configured(dataset.config.replace(fixed_scale=scale))
     try:
-        model = restore_model(saved["model"], setup, dataset, split.train)
+        model = restore_model(saved["model"], setup, dataset, split.history)
     except RuntimeError as error:
         raise UserError(f"The weights in {path} do not fit {setup.spec.name}: {error}") from error
 
@@ -99,10 +104,10 @@ def open_run(
         event = plan_of(split, dataset.vocabularies, settings).test.event
     else:
         horizon = span_in_seconds(settings.data.horizon) if settings.data.horizon else None
-        event = AmongLaterEvents(horizon, split.train.pairs.counts > 0, settings.data.repeatable)
+        event = AmongLaterEvents(horizon, split.history.pairs.counts > 0, settings.data.repeatable)
         past_lists = [Lists.plain(window["confidence"], window["is_hit"]) for window in past_lists]
     recommender = Calibration.restore(saved, settings.evaluation.calibration).applied_to(
-        build_recommender(setup, model, dataset, split.train, event)
+        build_recommender(setup, model, dataset, split.history, event)
     )
     fitted = Fitted(
         setup.spec,
@@ -114,6 +119,7 @@ def open_run(
         saved["spare_users"],
         past_lists,
         saved["has_audited_ratings"],
+        saved["lists_before_refit"] and Lists(**saved["lists_before_refit"]),
     )
     return SavedRun(path, contents.result, contents.curves, fitted)
 

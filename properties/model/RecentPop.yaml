@@ -1,0 +1,1 @@
+memory: 0.25  # in horizons

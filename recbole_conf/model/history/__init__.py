@@ -1,0 +1,1 @@
+"""Models that score a history as it is, and so serve a user whom they never saw."""

@@ -1,0 +1,77 @@
+"""Training a stack's members."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from recbole_conf.assembly import build_model, build_recommender
+from recbole_conf.backend.dataset import Dataset
+from recbole_conf.configure import Setup
+from recbole_conf.core.errors import UserError
+from recbole_conf.core.events import Events
+from recbole_conf.core.protocols import Event
+from recbole_conf.evaluation.calibrate import can_spare, with_combiner
+from recbole_conf.evaluation.evaluate import valid_score
+from recbole_conf.evaluation.stack_samples import unflattered
+from recbole_conf.pipeline.training import Training, stops_early
+from recbole_conf.recommender.calibrated import CalibratedRecommender
+from recbole_conf.splitting.folds import Fold
+from recbole_conf.stack_members import member_setups
+from recbole_conf.store.checkpoint import Checkpoint
+
+logger = logging.getLogger(__name__)
+
+Record = dict[str, Any]
+
+
+class StackTraining:
+    """Has the methods of `Training`. The networks that join the members are fitted with the calibrators."""
+
+    def __init__(self, setup: Setup, dataset: Dataset, history: Events) -> None:
+        self.setup, self.dataset, self.history = setup, dataset, history
+        self.model = build_model(setup, dataset, history)
+
+    def fit_until_no_gain(self, fold: Fold, checkpoint: Checkpoint | None = None) -> Record:
+        if not len(fold.relevant):
+            raise UserError(
+                "Stack learns from validation rows, and there are none. Hold some out, or use --model=DAN."
+            )
+        return self._fit(lambda _, member, saved: member.fit_until_no_gain(fold, saved), checkpoint)
+
+    def find_epochs(self, fold: Fold, checkpoint: Checkpoint | None = None) -> Record:
+        """Only the members that stop early are fitted for this."""
+
+        def find(_: int, member: Training, saved: Checkpoint | None) -> Record:
+            return (
+                member.fit_until_no_gain(fold, saved) if stops_early(member.setup) else {"best_epoch": None}
+            )
+
+        return self._fit(find, checkpoint)
+
+    def fit_like(self, earlier: Mapping[str, Any] | None, checkpoint: Checkpoint | None = None) -> Record:
+        return self._fit(
+            lambda n, member, saved: member.fit_like(earlier and earlier["members"][n], saved), checkpoint
+        )
+
+    def recommender(self, event: Event) -> CalibratedRecommender:
+        return build_recommender(self.setup, self.model, self.dataset, self.history, event)
+
+    def valid_score(self, fold: Fold) -> float | None:
+        recommender = with_combiner(self.recommender(fold.event), fold, (), self.setup.settings.run.seed)
+        return valid_score(unflattered(recommender, fold, can_spare([fold])), fold, self.setup.settings)
+
+    def _fit(
+        self, fit: Callable[[int, Training, Checkpoint | None], Record], checkpoint: Checkpoint | None
+    ) -> Record:
+        records, members = [], member_setups(self.setup)
+        for number, setup in enumerate(members):
+            logger.info("Member %d of %d: %s.", number + 1, len(members), setup.spec.name)
+            member = Training(setup, self.dataset.configured(setup.config()), self.history)
+            record = fit(number, member, checkpoint and checkpoint.of_part(f"member-{number + 1}"))
+            records.append({"model": setup.spec.name} | record)
+            self.model.members.append(member.model)
+        return {"epochs": 1, "best_epoch": 1, "history": [], "members": records}
+
+
+def training_of(setup: Setup, dataset: Dataset, history: Events) -> Training | StackTraining:
+    return (StackTraining if setup.spec.abilities.has_members else Training)(setup, dataset, history)
