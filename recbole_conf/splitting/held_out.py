@@ -45,9 +45,14 @@ class AmongValidationRows:
 
 
 class AmongTestRows(AmongValidationRows):
-    """Validation items are hidden, which makes hits more frequent than the calibrator saw them."""
+    """Validation items are hidden, which makes hits more frequent than the calibrator saw them.
+
+    After a refit the history is 1 / `count_scale` times as long. The calibrator takes the stronger scores for a sign
+    of that many more rows to come, but the test rows are as many as before, so r is scaled down.
+    """
 
     def _chances(self, chance: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        ratios = ratios * self.count_scale
         if self.allows_repeats:  # nothing is hidden, and the test rows are r more tries
             return 1 - (1 - chance) ** ratios, (1 - chance) ** ratios
         return ratios * chance, np.maximum(1 - chance - ratios * chance, 0)
