@@ -186,7 +186,7 @@ class Dataset(StockDataset):
         for name, part in zip(names, parts, strict=True):
             if set(part) != set(parts[0]):
                 raise UserError(f"{name} and {names[0]} have different columns.")
-        self.inter_feat = pd.concat(parts, ignore_index=True)
+        self.inter_feat = pd.concat([part for part in parts if len(part)], ignore_index=True)
         self.file_size_list = [len(part) for part in parts]
         if (
             self.rating_field not in self.inter_feat

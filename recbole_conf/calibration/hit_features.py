@@ -60,7 +60,7 @@ class ItemFeatures:
             columns |= time_features.item_recency(history, event.horizon)
             span = time_features.span_of(history, event.horizon)
         else:
-            columns = {"log_popularity": np.log1p(counts * event.count_scale)}
+            columns = {"log_popularity": np.log1p(counts)}
         if event.allows_repeats:
             columns |= time_features.item_repeats(history, event.horizon)
         return cls(len(counts), columns, span)
@@ -74,7 +74,7 @@ class Circumstances:
         if event.horizon:
             self.of_users = time_features.user_recency(queries, event.horizon, items.span)
         else:
-            self.of_users = {"log_activity": np.log1p(queries.history.counts * event.count_scale)}
+            self.of_users = {"log_activity": np.log1p(queries.history.counts)}
 
     def of_pairs(self, rows: np.ndarray, items: np.ndarray) -> Columns:
         features = {name: column[items] for name, column in self.items.columns.items()}

@@ -77,10 +77,6 @@ class Event(Protocol):
     def is_measured(self) -> np.ndarray:
         """For each user, whether their confidence was measured. If not, it is NaN."""
 
-    @property
-    def count_scale(self) -> float:
-        """What brings the history's counts to the size of those that the calibrators saw."""
-
     def ceiling(self, users: np.ndarray) -> np.ndarray:
         """The highest chance that a calibration label of each user can have."""
 

@@ -145,7 +145,11 @@ def list_sample(recommender: CalibratedRecommender, fold: Fold, depth: int) -> C
         assessment.listable = assessment.hit_features.open_scores.clone()
         assessment.leave_out(fold.hidden.places(users[block]))
         top = assessment.top(depth)
-        labels = {"hit": fold.relevant.contains(users[block][top["row"]], top["item"]), "rank": top["rank"]}
+        labels = {
+            "hit": fold.relevant.contains(users[block][top["row"]], top["item"]),
+            "rank": top["rank"],
+            "item": top["item"],
+        }
         found.append(
             assessment.features(top["row"], top["item"], top["score"])
             | labels

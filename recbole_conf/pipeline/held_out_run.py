@@ -1,34 +1,29 @@
 """A run on RecBole's split: fit once, calibrate on the validation rows, and measure on the test rows."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.loading import plan_of, split_source
-from recbole_conf.calibration.risk import Lists
 from recbole_conf.configure import Setup
 from recbole_conf.evaluation.calibrate import (
-    Calibration,
     calibrate_lists,
     calibrate_ratings,
     can_spare,
     with_combiner,
 )
 from recbole_conf.evaluation.evaluate import evaluate, exported_scores
-from recbole_conf.evaluation.samples import promise_depth, spare_users
+from recbole_conf.evaluation.samples import spare_users
 from recbole_conf.evaluation.stack_samples import unflattered
-from recbole_conf.model.training_ratings import TrainingRatings
 from recbole_conf.pipeline.outputs import Findings, Stopwatch, calibration_record
+from recbole_conf.pipeline.refit import Refit
 from recbole_conf.pipeline.stack_training import training_of
 from recbole_conf.pipeline.training import require_ratings
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.serving.fitted import Fitted
-from recbole_conf.serving.promise import validation_lists
 from recbole_conf.stack_members import with_members
 from recbole_conf.store.checkpoint import Checkpoint
 from recbole_conf.store.data_state import data_state, state_digest
@@ -79,9 +74,9 @@ class HeldOutRun:
         )
         if settings.run.refit and len(self.split.valid):
             with watch.timing("refit"):
-                kept = Calibration.of(recommender), self._lists_to_keep(fitted)
+                refit = Refit(fitted, record)
                 del training, recommender, fitted  # so that only one model is held at a time
-                fitted = self._refitted(record, *kept, Checkpoint(path, "refit"))
+                fitted = refit.carry_out(setup, self.dataset, Checkpoint(path, "refit"))
 
         fold, recommender = plan_of(fitted.split, names, settings).test, fitted.recommender
         with watch.timing("evaluate"):
@@ -101,37 +96,6 @@ class HeldOutRun:
         eval_args = setup.settings.evaluation.eval_args
         return with_members(
             setup, self.split.train, is_in_time=eval_args.order == "TO" or bool(eval_args.split.TS)
-        )
-
-    def _lists_to_keep(self, fitted: Fitted) -> Lists | None:
-        """A promise can only be tested on rows that the model has not learned."""
-        if not fitted.recommender.calibrators:
-            return None
-        return next(iter(validation_lists(fitted, promise_depth(fitted.settings.evaluation.topk))), None)
-
-    def _refitted(
-        self, record: Mapping[str, Any], calibration: Calibration, lists: Lists | None, checkpoint: Checkpoint
-    ) -> Fitted:
-        """A new model of the training and validation rows, with the epochs and the calibrators of the first."""
-        logger.info("Fitting again, with the validation rows.")
-        setup, split = self.setup, replace(self.split, is_refitted=True)
-        dataset = self.dataset.holding(split.history.take(split.history.one_for_each_pair("last")))
-        if setup.spec.abilities.predicts_ratings:  # the calibrator needs the levels that it was fitted on
-            scale = TrainingRatings(dataset.config, self.dataset).scale
-            dataset = dataset.configured(dataset.config.replace(fixed_scale=scale))
-        training = training_of(setup, dataset, split.history)
-        training.fit_like(record, checkpoint)
-        event = plan_of(split, dataset.vocabularies, setup.settings).test.event
-        recommender, nobody = calibration.applied_to(training.recommender(event)), np.zeros(0, np.int64)
-        return Fitted(
-            setup.spec,
-            setup.settings,
-            training.dataset,
-            split,
-            training.model,
-            recommender,
-            nobody,
-            lists_before_refit=lists,
         )
 
     def calibrated(self, recommender: CalibratedRecommender) -> CalibratedRecommender:

@@ -16,12 +16,13 @@ class AmongValidationRows:
     Attributes:
         ratios: Each user's r.
         is_measured: Whether validation had each user, or mostly had their like. The others get no figure.
+        odds_factor: What the odds are multiplied by, which is 1 unless the model was refitted.
     """
 
     ratios: np.ndarray
     is_measured: np.ndarray
     allows_repeats: bool = False
-    count_scale: float = 1.0
+    odds_factor: float = 1.0
 
     @property
     def horizon(self) -> None:
@@ -37,7 +38,9 @@ class AmongValidationRows:
 
     def probability(self, chance: np.ndarray, users: np.ndarray, inclusion: np.ndarray | float) -> np.ndarray:
         of_hit, of_miss = self._chances(chance, self.ratios[users])
-        return np.where(self.is_measured[users], of_hit / (of_hit + inclusion * of_miss), np.nan)
+        return np.where(
+            self.is_measured[users], of_hit / (of_hit + inclusion * of_miss / self.odds_factor), np.nan
+        )
 
     def _chances(self, chance: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """That an item is a hit in the list, and that it is a miss in the list."""
@@ -45,14 +48,9 @@ class AmongValidationRows:
 
 
 class AmongTestRows(AmongValidationRows):
-    """Validation items are hidden, which makes hits more frequent than the calibrator saw them.
-
-    After a refit the history is 1 / `count_scale` times as long. The calibrator takes the stronger scores for a sign
-    of that many more rows to come, but the test rows are as many as before, so r is scaled down.
-    """
+    """Validation items are hidden, which makes hits more frequent than the calibrator saw them."""
 
     def _chances(self, chance: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        ratios = ratios * self.count_scale
         if self.allows_repeats:  # nothing is hidden, and the test rows are r more tries
             return 1 - (1 - chance) ** ratios, (1 - chance) ** ratios
         return ratios * chance, np.maximum(1 - chance - ratios * chance, 0)

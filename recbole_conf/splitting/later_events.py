@@ -18,7 +18,6 @@ class AmongLaterEvents:
     is_measured: np.ndarray
     allows_repeats: bool = False
     hides_outcomes: bool = False
-    count_scale: float = 1.0
 
     def ceiling(self, users: np.ndarray) -> np.ndarray:
         return np.ones(len(users))

@@ -21,6 +21,7 @@ class Split:
     is_exchangeable: Whether held-out rows fall to validation or to test by chance.
     left_out: Pairs of known users and items that a filter removed. The users have had them all the same.
     is_refitted: Whether the model that is tested has learned the validation rows too.
+    odds_factor: What then keeps its confidence at the level that was calibrated.
     """
 
     train: Events
@@ -30,6 +31,7 @@ class Split:
     is_exchangeable: bool
     left_out: Events | None = None
     is_refitted: bool = False
+    odds_factor: float = 1.0
 
     @classmethod
     def of(cls, events: Events, splitter: Splitter, order: Order, drop_unseen_items: bool) -> Split:
@@ -91,9 +93,7 @@ class Split:
     ) -> Plan:
         """`modes` are the candidates at validation and at test. Validation knows nothing of the test rows."""
         at_validation = AmongValidationRows(self.ratios, self.is_measured, allows_repeats)
-        at_test = AmongTestRows(
-            self.ratios, self.is_measured, allows_repeats, len(self.train) / len(self.history)
-        )
+        at_test = AmongTestRows(self.ratios, self.is_measured, allows_repeats, self.odds_factor)
         valid = Fold(self.train, self.valid, at_validation, threshold, user_keys, (seed, 0), modes[0])
         test = Fold(self.history, self.test, at_test, threshold, user_keys, (seed, 1), modes[1], self.valid)
         return Plan(stopping=replace(valid, most_users=valid_users), calibration=valid, test=test)

@@ -25,6 +25,7 @@ def data_state(dataset: Dataset, split: Split) -> dict[str, Any]:
         "model_rows": None if split.train.as_of is None and len(rows) == len(split.train) else _arrays(rows),
         "training_extras": dict(rows.extras),
         "is_refitted": split.is_refitted,
+        "odds_factor": split.odds_factor,
         "fixes_counts": split.fixes_counts,
         "is_exchangeable": split.is_exchangeable,
         "sides": sides,
@@ -88,5 +89,12 @@ def restore_data(state: dict[str, Any], kind: type[Dataset], config: Config) -> 
     dataset.has_dislikes = train.has_dislikes
     left_out = state["left_out"] and events(state["left_out"])
     return dataset.holding(rows), Split(
-        train, valid, test, state["fixes_counts"], state["is_exchangeable"], left_out, state["is_refitted"]
+        train,
+        valid,
+        test,
+        state["fixes_counts"],
+        state["is_exchangeable"],
+        left_out,
+        state["is_refitted"],
+        state["odds_factor"],
     )

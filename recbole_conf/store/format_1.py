@@ -54,6 +54,7 @@ def _data(old: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
         "as_of": None,
         "left_out": None,
         "is_refitted": False,
+        "odds_factor": 1.0,
         "model_rows": None,
         "training_extras": {field: values.numpy() for field, values in sides.pop("inter_feat").items()},
         "fixes_counts": "RS" in rule["split"] and rule["group_by"] == "user" and not from_files,
