@@ -17,13 +17,15 @@ from recbole_conf.distributions import Distribution, Masses
 # The fewest rows for which each kind of calibrator is used.
 NETWORK_ROWS, LINEAR_ROWS = 5000, 500
 _MOST_ROWS = 100_000
+_MOST_TRIAL_ROWS = 25_000
 
 
 @dataclass(frozen=True)
 class RatingCalibrator:
     """Starts from the model's distribution, spread out by `widening`, and lets a network correct that.
 
-    The correction is to the log mass of each level or bin or, for a Gaussian on continuous ratings, to the log std.
+    The correction is to the log mass of each level or bin. A Gaussian on continuous ratings that bins describe
+    no better stays a Gaussian, and then the network has one output, which corrects the log std.
     `reach` is the interval's half-width in calibrated stds; None if there were too few rows for one.
     """
 
@@ -42,26 +44,48 @@ class RatingCalibrator:
         def part(rows: Tensor) -> tuple[Distribution, np.ndarray]:
             return raw[rows], features[rows.numpy()]
 
-        fitted = cls._fit_distribution(*part(used), ratings[used])
+        trial = used[:_MOST_TRIAL_ROWS]
+        by_masses = _has_masses(raw) or cls._bins_do_better(*part(trial), ratings[trial])
+        fitted = cls._fit_distribution(*part(used), ratings[used], by_masses)
         centre = raw.mean[held]
         errors = (ratings[held] - centre).abs() / spread_about(fitted.distribution(*part(held)), centre)
         return replace(fitted, reach=conformal_quantile(errors.numpy(), level))
 
     @classmethod
-    def _fit_distribution(cls, raw: Distribution, features: np.ndarray, ratings: Tensor) -> RatingCalibrator:
+    def _bins_do_better(cls, raw: Distribution, features: np.ndarray, ratings: Tensor) -> bool:
+        """Fit both corrections on three quarters of these rows, and compare them on the rest.
+
+        Bins must win on the log density and on the CRPS. Under a long tail, bins that are far too coarse for
+        most ratings can still win on the first.
+        """
+        seen, unseen = torch.arange(len(ratings)).tensor_split([len(ratings) * 3 // 4])
+        if len(seen) < LINEAR_ROWS:
+            return False
+
+        def losses(by_masses: bool) -> Tensor:
+            fitted = cls._fit_distribution(raw[seen], features[seen.numpy()], ratings[seen], by_masses)
+            stated, truth = fitted.distribution(raw[unseen], features[unseen.numpy()]), ratings[unseen]
+            return torch.stack([-stated.log_prob(truth).mean(), stated.crps(truth).mean()])
+
+        return bool((losses(by_masses=True) < losses(by_masses=False)).all())
+
+    @classmethod
+    def _fit_distribution(
+        cls, raw: Distribution, features: np.ndarray, ratings: Tensor, by_masses: bool
+    ) -> RatingCalibrator:
         squares = ((ratings - raw.mean) / raw.std.clamp(min=raw.scale.span / 100)).square()
         widening = math.sqrt((squares.sum().item() + 1) / (len(ratings) + 1))
         if len(ratings) < LINEAR_ROWS:
             return cls("scale", widening, None)
         kind, scale = "network" if len(ratings) >= NETWORK_ROWS else "linear", raw.scale
-        outputs = len(scale.values) if _by_masses(raw) else 1
+        outputs = len(scale.values) if by_masses else 1
         network = Network(features.shape[1], 32 if kind == "network" else 0, outputs)
         # Levels go first, where the softmax is several times faster.
         start, levels = _log_masses(raw, widening).float().T.contiguous(), scale.index(ratings)
         squares = (squares / widening**2).float()
 
         def loss(corrections: Tensor) -> Tensor:
-            if _by_masses(raw):
+            if by_masses:
                 return -(start + corrections.T).log_softmax(dim=0).gather(0, levels[None]).sum()
             return (corrections[:, 0] + squares * torch.exp(-2 * corrections[:, 0]) / 2).sum()
 
@@ -79,12 +103,12 @@ class RatingCalibrator:
 
     def distribution(self, raw: Distribution, features: np.ndarray) -> Distribution:
         corrections = torch.zeros(1, 1) if self.network is None else self.network.evaluate(features)
-        if isinstance(raw, Masses) or raw.scale.has_levels:
+        if isinstance(raw, Masses) or raw.scale.has_levels or corrections.shape[1] > 1:
             return Masses((_log_masses(raw, self.widening) + corrections).softmax(dim=1), raw.scale)
         return replace(raw, std=raw.std * self.widening * corrections[:, 0].exp())
 
 
-def _by_masses(raw: Distribution) -> bool:
+def _has_masses(raw: Distribution) -> bool:
     return isinstance(raw, Masses) or raw.scale.has_levels
 
 
