@@ -15,6 +15,7 @@ SECTIONS = {
     "load": speed.load,
     "lightgcn": speed.lightgcn,
     "gibbs": speed.gibbs,
+    "probit": speed.probit,
     "after": speed.after,
     "kernels": kernels.twins,
     "step": scale.step,

@@ -270,6 +270,51 @@ def gibbs(bench: Bench) -> None:
     print("Test RMSE: " + ", ".join(f"{name} {np.sqrt(np.mean(e**2)):.4f}" for name, e in errors.items()))
 
 
+def probit(bench: Bench) -> None:
+    """A sweep at CBPMFPlus's default rank, against myFM's ordered probit with both sides' implicit features.
+
+    A sweep is timed after the first, so neither side's preparation counts. Ours is printed apart.
+    """
+    import myfm
+
+    sweeps, ours = 5, bench.ours("CBPMFPlus")
+    train, rank = ours.split.train, ours.dataset.config["embedding_size"]
+    levels, (n_users, n_items) = np.unique(np.asarray(train.ratings), return_inverse=True)[1], train.shape
+
+    def with_implicit_features(ids: np.ndarray, rated: sparse.csr_matrix) -> Any:
+        """A row's own id, and what it rated over the root of their number, as in myFM's MovieLens examples."""
+        shares = sparse.diags(np.maximum(rated.getnnz(axis=1), 1) ** -0.5) @ rated
+        features = sparse.hstack([sparse.identity(rated.shape[0]), shares], format="csr", dtype=float)
+        return myfm.RelationBlock(ids, features)
+
+    blocks = [
+        with_implicit_features(train.users, matrix(train)),
+        with_implicit_features(train.items, matrix(train).T.tocsr()),
+    ]
+
+    def by_us() -> float:
+        ours.epoch()
+        return timed(lambda: [ours.epoch() for _ in range(sweeps)]) / sweeps
+
+    def by_myfm() -> float:
+        trace = Trace()
+        myfm.MyFMOrderedProbit(rank=rank, random_seed=0).fit(
+            None,
+            levels,
+            X_rel=blocks,
+            n_iter=sweeps + 1,
+            n_kept_samples=1,
+            group_shapes=[n_users, n_items, n_items, n_users],
+            callback=lambda *_: trace.note((False, None)),
+        )
+        return (trace.points[-1][0] - trace.points[0][0]) / sweeps
+
+    our_times, their_times = zip(*((by_us(), by_myfm()) for _ in range(bench.repeats)), strict=True)
+    show(f"CBPMFPlus, a sweep at rank {rank}", "myFM", our_times, their_times)
+    preparation = timed(lambda: type(ours.trainer)(ours.dataset.config, ours.model))
+    print(f"Our preparation, with the singular vectors: {preparation:.2g} s")
+
+
 def after(bench: Bench) -> None:
     settings = {"data_path": bench.data_path, "use_gpu": False, "show_progress": False, "epochs": 10}
     for model in ("UAMF", "CPMF"):

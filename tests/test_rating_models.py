@@ -9,7 +9,7 @@ from support import made_up_rows, read_table
 from recbole_conf import UserError
 from recbole_conf.calibration.rating_calibrator import conformal_quantile
 
-MODELS = ["MF", "OrdRec", "CPMF", "CBPMF", "LBD"]
+MODELS = ["MF", "OrdRec", "CPMF", "CBPMF", "CBPMFPlus", "LBD"]
 QUICK = {"epochs": 30, "embedding_size": 8, "train_batch_size": 1024}
 
 

@@ -65,7 +65,8 @@ def interrupt(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["UAMF", "MF", "OrdRec", "CBPMF", "UAGAT", "KGCL", "MVIN", "KGAT", "ConfGNNRec", "BPR"]
+    "name",
+    ["UAMF", "MF", "OrdRec", "CBPMF", "CBPMFPlus", "UAGAT", "KGCL", "MVIN", "KGAT", "ConfGNNRec", "BPR"],
 )
 def test_an_interrupted_run_goes_on_to_the_same_result(run, data, rows, interrupt, name):
     write_graph(rows, data)

@@ -10,6 +10,11 @@ from torch.special import log_ndtr, ndtr, ndtri
 from recbole_conf.distributions.scale import RatingScale
 
 
+def normal_cdf(values: Tensor) -> Tensor:
+    """Phi. Unlike torch's `ndtr`, it keeps its precision in the lower tail. It passes no gradient."""
+    return (values.detach() * -math.sqrt(0.5)).erfc_().mul_(0.5)
+
+
 def log_normal_mass(lower: Tensor, upper: Tensor) -> Tensor:
     """log(Phi(upper) - Phi(lower)), accurate far out in either tail."""
     mirrored = lower > -upper

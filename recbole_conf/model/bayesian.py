@@ -31,6 +31,7 @@ class CBPMF(RatingModel):
     """
 
     backbone_class: ClassVar[type | None] = None
+    draw_type: ClassVar[torch.dtype] = torch.float32
     user_draws: Tensor
     item_draws: Tensor
     user_noise: Tensor
@@ -45,7 +46,8 @@ class CBPMF(RatingModel):
         self.kept_sweeps = self.sweeps_to_keep(config)
         draws = len(self.kept_sweeps)
         for side, size in (("user", self.n_users), ("item", self.n_items)):
-            self.register_buffer(f"{side}_draws", torch.zeros(size, draws, config["embedding_size"] + 2))
+            vectors = torch.zeros(size, draws, config["embedding_size"] + 2, dtype=self.draw_type)
+            self.register_buffer(f"{side}_draws", vectors)
             self.register_buffer(f"{side}_noise", torch.zeros(size, draws))
         self.register_buffer("kept", torch.zeros((), dtype=torch.int64))
 
@@ -66,7 +68,7 @@ class CBPMF(RatingModel):
         for start in range(0, len(users), size):
             left = self.user_draws[:, :count].index_select(0, users[start : start + size])
             right = self.item_draws[:, :count].index_select(0, items[start : start + size])
-            means[start : start + size] = left.mul_(right).sum(dim=2)
+            means[start : start + size] = left.float().mul_(right.float()).sum(dim=2)
         return means
 
     def distribution(self, users: Tensor, items: Tensor) -> Distribution:
@@ -83,5 +85,9 @@ class CBPMF(RatingModel):
         return self.distribution(interaction[self.USER_ID], interaction[self.ITEM_ID]).mean
 
     def full_sort_predict(self, interaction: Any) -> Tensor:
-        totals = self.user_draws[interaction[self.USER_ID]].flatten(1) @ self.item_draws.flatten(1).T
+        totals = self.summed_means(interaction[self.USER_ID])
         return (self.ratings.mean + self.ratings.std * totals / self.kept).view(-1)
+
+    def summed_means(self, users: Tensor) -> Tensor:
+        """[users, items]: the sum of the draws' means, by one matrix product."""
+        return self.user_draws[users].flatten(1).float() @ self.item_draws.flatten(1).float().T

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from recbole_conf.model.base import NoFactors
 from recbole_conf.model.bayesian import CBPMF as CBPMF
+from recbole_conf.model.bayesian_plus import CBPMFPlus as CBPMFPlus
 from recbole_conf.model.gat import GATBackbone
 from recbole_conf.model.gaussian_heads import GaussianRatingHead, IntervalHead, SquaredErrorHead
 from recbole_conf.model.graph import LightGCNBackbone

@@ -114,14 +114,17 @@ class RatingModel(GeneralRecommender):
 
     def widen(self, distribution: Distribution, users: Tensor, items: Tensor) -> Distribution:
         """Add what is unknown about a user or an item that has no training rating."""
-        user, item = self.cold_users[users], self.cold_items[items]
         if isinstance(distribution, Masses):
-            share = (user | item)[..., None] * 0.5
+            share = (self.cold_users[users] | self.cold_items[items])[..., None] * 0.5
             return replace(distribution, masses=distribution.masses.lerp(self.marginal, share))
+        return replace(distribution, std=self.widen_variance(distribution.std.square(), users, items).sqrt())
+
+    def widen_variance(self, variance: Tensor, users: Tensor, items: Tensor) -> Tensor:
+        user, item = self.cold_users[users], self.cold_items[items]
         # Nothing predicts an unknown user's ratings much better than the item's mean does, and vice versa.
         floor = torch.maximum(user * self.cold_floors[0], item * self.cold_floors[1])
         extra = user * self.cold_variances[0] + item * self.cold_variances[1]
-        return replace(distribution, std=(distribution.std.square() + extra).maximum(floor).sqrt())
+        return (variance + extra).maximum(floor)
 
     def score_sigma(self, users: Tensor, items: Tensor) -> Tensor:
         return self.rating_distribution(users, items).std

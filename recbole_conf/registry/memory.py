@@ -39,3 +39,8 @@ def posterior_draws(work: Workload) -> int:
     settings, size = work.settings, work.embedding_size
     draws = int(settings["epochs"] * (1 - settings["burn_in"]) / settings["thinning"]) + 1
     return (work.users + work.items) * draws * (size + 3) * 8 + max(work.users, work.items) * size**2 * 6
+
+
+def draws_and_features(work: Workload) -> int:
+    vectors = min(work.settings["singular_vectors"], work.users, work.items)
+    return posterior_draws(work) * 3 // 4 + (work.users + work.items) * vectors * 16  # half-precision draws

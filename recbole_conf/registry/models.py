@@ -94,6 +94,13 @@ _ROWS = (
     ),
     _ours(
         RATING,
+        "CBPMFPlus",
+        "ratings: CBPMF with a prior from who rated what, and an ordered probit",
+        trainer="gibbs_plus:GibbsPlusTrainer",
+        memory=memory.draws_and_features,
+    ),
+    _ours(
+        RATING,
         "OrdRec",
         "ratings: a mass on each level, from each user's own thresholds",
         trainer="ordinal:OrdRecTrainer",

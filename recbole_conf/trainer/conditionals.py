@@ -13,6 +13,13 @@ _BLOCK_VALUES = 2**27  # of the precision matrices that a GPU factorises at once
 _SLAB = 32  # entries that are summed in one pass, so that their table stays in the cache
 
 
+def wishart_root(inverse_scale: Tensor, freedom: int) -> Tensor:
+    """R for which R R' is a Wishart draw, by Bartlett's decomposition."""
+    chi_squares = Gamma((freedom - torch.arange(len(inverse_scale)).to(inverse_scale)) / 2, 0.5).sample()
+    triangle = inverse_scale.new_empty(inverse_scale.shape).normal_().tril(-1) + chi_squares.sqrt().diag()
+    return solve_triangular(cholesky(inverse_scale).T, triangle, upper=True)
+
+
 def normal_wishart(vectors: Tensor, prior: float) -> tuple[Tensor, Tensor]:
     """Draw the mean and precision of the rows of `vectors`.
 
@@ -22,10 +29,7 @@ def normal_wishart(vectors: Tensor, prior: float) -> tuple[Tensor, Tensor]:
     centre = vectors.double().mean(dim=0)
     gaps, eye = vectors - centre, torch.eye(size).to(centre)
     inverse_scale = prior * eye + gaps.T @ gaps + 2 * count / (2 + count) * centre.outer(centre)
-    # Bartlett's decomposition.
-    chi_squares = Gamma((size + count - torch.arange(size).to(centre)) / 2, 0.5).sample()
-    triangle = torch.randn_like(eye).tril(-1) + chi_squares.sqrt().diag()
-    root = solve_triangular(cholesky(inverse_scale).T, triangle, upper=True)
+    root = wishart_root(inverse_scale, size + count)
     noise = torch.linalg.solve(root.T, torch.randn_like(centre)) / (2 + count) ** 0.5
     return (count * centre / (2 + count) + noise).to(vectors), (root @ root.T).to(vectors)
 
@@ -47,7 +51,9 @@ class Side:
     Attributes:
         vectors: [n, d + 1], the factors and then the bias.
         factors: [n], the precision factors g.
-        prior_mean: [d + 1], the draw of the vectors' common mean.
+        prior_mean: [d + 1], the draw of the vectors' common mean, or [n, d + 1] where each has its own.
+        prior_precision: [d + 1, d + 1], the draw of their precision about that.
+        order: For each entry of `ratings`, its place among the rows that were given.
     """
 
     def __init__(
@@ -61,10 +67,12 @@ class Side:
     ) -> None:
         order = np.argsort((own * shape[1] + other).numpy())
         self.pattern = Sparse(own.numpy()[order], other.numpy()[order], shape).to(device)
+        self.order = torch.from_numpy(order).to(device)
         self.ratings, self.counts = ratings[order].to(device), self.pattern.starts.diff().float()
         self.vectors = 0.1 * torch.randn(shape[0], size + 1, device=device)
         self.factors = torch.ones(shape[0], device=device)
         self.prior_mean = torch.zeros(size + 1, device=device)
+        self.prior_precision = torch.eye(size + 1, device=device)
 
         self.triangle = torch.tril_indices(size + 1, size + 1, device=device)
         self.ones = self.pattern.matrix(torch.ones_like(self.ratings))
@@ -73,20 +81,28 @@ class Side:
         """What the other side regresses on: the factors, and a 1 for its bias."""
         return torch.cat([self.vectors[:, :-1], torch.ones_like(self.vectors[:, -1:])], dim=1)
 
-    def draw_vectors(self, other: "Side", alpha: Tensor, mean: Tensor, precision: Tensor) -> None:
-        """p ~ Normal(A^-1 h, A^-1), with A = Lambda + sum w q q' and h = Lambda mu + sum w (r - b) q."""
+    def draw_vectors(
+        self, other: "Side", alpha: Tensor, mean: Tensor, precision: Tensor, overrelaxation: float = 0.0
+    ) -> None:
+        """p ~ Normal(m, A^-1), with m = A^-1 h, A = Lambda + sum w q q' and h = Lambda mu + sum w (r - b) q.
+
+        With `overrelaxation` c, the draw is m - c (last p - m) + sqrt(1 - c^2) noise (Adler 1981). That leaves
+        the same Normal in place, and the chain crosses the posterior in fewer sweeps.
+        """
         inputs, own = other.inputs(), (alpha * self.factors)[:, None]
         weighted = inputs * other.factors[:, None]
         targets = self.ratings - other.vectors[:, -1].contiguous().index_select(0, self.pattern.columns)
-        linear = own * multiply(self.pattern.matrix(targets), weighted) + precision @ mean
+        linear = own * multiply(self.pattern.matrix(targets), weighted) + (precision @ mean.t()).t()
         packed = self._outer_sums(weighted, inputs).mul_(own).add_(precision[tuple(self.triangle)])
-        parts = packed, linear, torch.randn_like(linear)
+        noise = torch.randn_like(linear)
+        parts = packed, (1 + overrelaxation) * linear, (1 - overrelaxation**2) ** 0.5 * noise
         if linear.is_cpu:
-            self.vectors = torch.from_numpy(normal_kernel.draw(*(part.numpy() for part in parts)))
+            drawn = torch.from_numpy(normal_kernel.draw(*(part.numpy() for part in parts)))
         else:
             blocks = (part.split(max(_BLOCK_VALUES // packed.shape[1], 1)) for part in parts)
-            self.vectors = torch.cat(list(map(draw_normal, *blocks)))
-        self.prior_mean = mean
+            drawn = torch.cat(list(map(draw_normal, *blocks)))
+        self.vectors = drawn.sub_(self.vectors, alpha=overrelaxation)
+        self.prior_mean, self.prior_precision = mean, precision
 
     def _outer_sums(self, left: Tensor, right: Tensor) -> Tensor:
         """For each row, the lower triangle of the sum of left[j] right[j]' over its columns j."""
@@ -97,11 +113,15 @@ class Side:
             slab.copy_(multiply(self.ones, products.T))
         return sums
 
-    def squared_errors(self, other: "Side") -> Tensor:
-        """The sum of g e^2 over each row's ratings, with g the other side's factor."""
+    def scores(self, other: "Side") -> Tensor:
+        """p . q + both biases, for each entry of `ratings`."""
         left = torch.cat([self.vectors, torch.ones_like(self.vectors[:, -1:])], dim=1)
         right = torch.cat([other.inputs(), other.vectors[:, -1:]], dim=1)
-        errors = self.ratings - self.pattern.dots(left, right)
+        return self.pattern.dots(left, right)
+
+    def squared_errors(self, other: "Side") -> Tensor:
+        """The sum of g e^2 over each row's ratings, with g the other side's factor."""
+        errors = self.ratings - self.scores(other)
         return multiply(self.pattern.matrix(errors.square_()), other.factors[:, None])[:, 0]
 
     def draw_factors(self, squared_errors: Tensor, alpha: Tensor, shape: float) -> None:

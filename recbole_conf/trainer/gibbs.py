@@ -19,6 +19,7 @@ class GibbsTrainer(Trainer):
     """An epoch is one sweep over all training rows. Validation is reported, but stops nothing."""
 
     stops_early = False
+    overrelaxation = 0.0
 
     def __init__(self, config: Any, model: Any) -> None:
         super().__init__(config, model)
@@ -35,8 +36,7 @@ class GibbsTrainer(Trainer):
     def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:
         """One sweep. Returns the draw's weighted mean squared error."""
         for side, other in ((self.users, self.items), (self.items, self.users)):
-            prior = normal_wishart(side.vectors[side.counts > 0], self.config["wishart_prior"])
-            side.draw_vectors(other, self.alpha, *prior)
+            side.draw_vectors(other, self.alpha, *self._draw_prior(side), self.overrelaxation)
             squares = side.squared_errors(other)
             side.draw_factors(squares, self.alpha, self.config["precision_shape"])
         total, count = squares @ self.items.factors, len(self.items.ratings)
@@ -44,6 +44,10 @@ class GibbsTrainer(Trainer):
         if epoch_idx + 1 in self.model.kept_sweeps:
             self._keep()
         return self._checked(total.item() / count, epoch_idx)
+
+    def _draw_prior(self, side: Side) -> tuple[Tensor, Tensor]:
+        """The mean and the precision of this side's vectors."""
+        return normal_wishart(side.vectors[side.counts > 0], self.config["wishart_prior"])
 
     def _keep(self) -> None:
         model, place, shape = self.model, int(self.model.kept), self.config["precision_shape"]
