@@ -294,7 +294,10 @@ def probit(bench: Bench) -> None:
 
     def by_us() -> float:
         ours.epoch()
-        return timed(lambda: [ours.epoch() for _ in range(sweeps)]) / sweeps
+        start = time.perf_counter()
+        for _ in range(sweeps):
+            ours.epoch()
+        return (time.perf_counter() - start) / sweeps
 
     def by_myfm() -> float:
         trace = Trace()
