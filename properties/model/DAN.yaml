@@ -4,6 +4,6 @@ dropout_prob: 0.7
 item_exponent: 0.2
 user_exponent: 0.5
 recent_items: ~
-dense_items: 8000
+dense_items: 5000
 block_items: 3072
 neighbours: 500

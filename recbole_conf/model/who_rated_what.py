@@ -1,12 +1,15 @@
 """Features of users and of items that follow from who rated what, whatever the ratings were."""
 
+import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
+from recbole_conf.model.history import matrices
 from recbole_conf.model.sparse import Sparse, multiply
 
 EXTRA_FEATURES = 2  # the log count and the constant
-_ROUNDS, _SPARE_VECTORS = 8, 32  # of the subspace iteration
+_ROUNDS = 4  # of the subspace iteration
 
 
 def projections(pattern: Sparse, count: int) -> tuple[Tensor, Tensor]:
@@ -15,29 +18,20 @@ def projections(pattern: Sparse, count: int) -> tuple[Tensor, Tensor]:
     X is `pattern`, and Du and Di are its rows' and columns' counts. The first singular vector, which only repeats
     the counts, is left out. Columns beyond the rank of X are 0.
     """
-    user_scale, item_scale = (
-        starts.diff().clamp(min=1).rsqrt() for starts in (pattern.starts, pattern.t_starts)
-    )
-    values = user_scale.index_select(0, pattern.rows) * item_scale.index_select(0, pattern.columns)
-    matrix, transposed = pattern.matrix(values), pattern.transposed(values)
+    starts, columns = pattern.starts.cpu().numpy(), pattern.columns.cpu().numpy()
+    rated = sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), pattern.shape)
+    normalised = matrices.normalised(rated)
     # Removed by its formula: where groups of users share no item, several vectors have its singular value of 1.
-    first = (pattern.t_starts.diff() / len(values)).sqrt()[:, None]
+    first = (pattern.t_starts.cpu().diff() / len(columns)).sqrt()[:, None]
+    singular_values, right = matrices.right_singular_vectors(normalised, count, _ROUNDS, but=first)
+    left = matrices.times_dense(normalised, right) / singular_values
 
-    def to_users(vectors: Tensor) -> Tensor:
-        return multiply(matrix, vectors - first @ (first.T @ vectors))
+    def scaled(vectors: Tensor, counts: np.ndarray) -> Tensor:
+        vectors = vectors * torch.from_numpy(counts).float().rsqrt()[:, None]
+        return torch.nn.functional.pad(vectors, (0, count - vectors.shape[1])).to(pattern.starts.device)
 
-    width = min(count + _SPARE_VECTORS, *pattern.shape)
-    basis = torch.randn(pattern.shape[1], width, device=values.device)
-    for _ in range(_ROUNDS):
-        basis = torch.linalg.qr(multiply(transposed, to_users(basis))).Q
-    left, singular_values, _ = torch.linalg.svd(to_users(basis), full_matrices=False)
-    left = left * (singular_values > 1e-3)
-    right = multiply(transposed, left) / singular_values.clamp(min=1e-3)
-    padding = (0, count - width)  # a negative one cuts
-    return (
-        torch.nn.functional.pad(item_scale[:, None] * right, padding),
-        torch.nn.functional.pad(user_scale[:, None] * left, padding),
-    )
+    of_users, of_items = matrices.degrees(rated)
+    return scaled(right, of_items), scaled(left, of_users)
 
 
 def rater_features(rated: Tensor, projection: Tensor, usual_count: Tensor) -> Tensor:

@@ -67,10 +67,29 @@ class StackTraining:
         for number, setup in enumerate(members):
             logger.info("Member %d of %d: %s.", number + 1, len(members), setup.spec.name)
             member = Training(setup, self.dataset.configured(setup.config()), self.history)
-            record = fit(number, member, checkpoint and checkpoint.of_part(f"member-{number + 1}"))
+            twin = next((n for n in range(number) if _learn_alike(members[n], setup)), None)
+            if twin is None:
+                record = fit(number, member, checkpoint and checkpoint.of_part(f"member-{number + 1}"))
+            else:
+                record = records[twin]
+                member.model.load_other_parameter(_learned(self.model.members[twin]))
             records.append({"model": setup.spec.name} | record)
             self.model.members.append(member.model)
         return {"epochs": 1, "best_epoch": 1, "history": [], "members": records}
+
+
+def _learn_alike(first: Setup, second: Setup) -> bool:
+    """Whether two models of histories differ only in how they weigh the history that they score."""
+    own, other = (setup.settings.flat() for setup in (first, second))
+    return "recent_items" in own and own | {"recent_items": None} == other | {"recent_items": None}
+
+
+def _learned(model: Any) -> Record:
+    return {
+        name: value
+        for name, value in vars(model).items()
+        if name in getattr(model, "other_parameter_name", ())
+    }
 
 
 def training_of(setup: Setup, dataset: Dataset, history: Events) -> Training | StackTraining:

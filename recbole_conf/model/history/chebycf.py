@@ -15,7 +15,7 @@ from recbole_conf.model.history.base import HistoryModel, Scoring
 from recbole_conf.settings.checking import Section
 from recbole_conf.settings.types import Count, Maybe, Positive, Share, Weight
 
-_COLUMNS_AT_ONCE = 64  # few enough for the tables to stay in the processor's cache
+_COLUMNS_AT_ONCE, _DETAILED_AT_ONCE = 64, 16  # few enough for the tables to stay in the processor's cache
 _ITEMS_FOR_EACH_VECTOR, _RANKS = 80, (8, 512)
 # For `details`, more vectors may be kept than the score uses.
 _FEWEST_VECTORS, _LADDER, _DIRECTIONS = 256, (4, 8, 16, 32, 64, 128, 256, 512), 64
@@ -61,19 +61,22 @@ class ChebyCF(HistoryModel):
 
     def details(self, everyone: Events, queries: Queries, items: Tensor, weights: Tensor) -> list[Tensor]:
         """The low-pass score at a ladder of ranks, how much of the item those hold, and its likeness to the others."""
-        vectors = torch.from_numpy(self.vectors)
-        of_items, of_users = vectors[items], matrices.times_dense(self._signals(queries, everyone), vectors)
-        is_within = (torch.arange(vectors.shape[1])[:, None] < torch.tensor(_LADDER)).float()
+        of_users = matrices.times_dense(self._signals(queries, everyone), torch.from_numpy(self.vectors))
+        blocks = zip(*(part.split(_DETAILED_AT_ONCE) for part in (of_users, items, weights)), strict=True)
+        return list(torch.cat([self._details(*block) for block in blocks]).unbind(2))
+
+    def _details(self, of_users: Tensor, items: Tensor, weights: Tensor) -> Tensor:
+        of_items = torch.nn.functional.embedding(items, torch.from_numpy(self.vectors))
+        is_within = torch.arange(of_users.shape[1])[:, None] < torch.tensor(_LADDER)
         low_passes = (
             of_items @ (of_users[:, :, None] * is_within) * torch.from_numpy(self._popularity)[items, None]
         )
-        held = self._held_shares[items]
         directions = torch.nn.functional.normalize(of_items[..., 1:_DIRECTIONS], dim=2)
-        cosines = (directions @ directions.mT).mul_(1 - torch.eye(items.shape[1]))
-        support = [
-            (likeness @ weights[..., None])[..., 0] for likeness in (cosines, cosines.clamp(min=0) ** 4)
-        ]
-        return [*(10 * low_passes).asinh().unbind(2), *held.unbind(2), *support]
+        cosines = directions @ directions.mT
+        cosines.diagonal(dim1=1, dim2=2).zero_()
+        loose = cosines @ weights[..., None]
+        close = cosines.clamp_(min=1e-4).square_().square_() @ weights[..., None]
+        return torch.cat([(10 * low_passes).asinh(), self._held_shares[items], loose, close], dim=2)
 
     @cached_property
     def _held_shares(self) -> Tensor:

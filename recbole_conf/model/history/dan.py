@@ -12,14 +12,14 @@ from torch import Tensor
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.core.queries import Queries
-from recbole_conf.model.history import matrices
+from recbole_conf.model.history import link_kernel, matrices
 from recbole_conf.model.history.base import HistoryModel, Scoring
 from recbole_conf.settings.checking import Section
 from recbole_conf.settings.types import Count, Dropout, Maybe, Positive, Share
 
 _ROWS_AT_ONCE = 1024
 _CORE_SHARE = 8  # a block holds this many times the items that it is solved for
-_STRONG_LINKS, _POWERS = 100, (1, 2, 4)  # the first is a mean for each item
+_STRONG_LINKS = 100  # for each item, on average
 _MAP_SIZE = 64  # dimensions of the map on which like items are grouped
 
 
@@ -65,25 +65,23 @@ class DAN(HistoryModel):
             histories = matrices.history_matrix(queries, everyone, self.own.recent_items)
             if isinstance(self.weights, np.ndarray):
                 return matrices.times_dense(histories, torch.from_numpy(self.weights))
-            return torch.from_numpy((histories @ self.weights).toarray())
+            return torch.from_numpy(link_kernel.product(_rows(histories), _rows(self.weights)))
 
         return score
 
     def details(self, everyone: Events, queries: Queries, items: Tensor, weights: Tensor) -> list[Tensor]:
         """Sums of powers of the strong weights from the history, which tell one close link from many loose ones."""
         histories = matrices.history_matrix(queries, everyone, self.own.recent_items)
-        sums = (
-            torch.from_numpy((histories @ links).toarray()).gather(1, items) for links in self._link_powers
-        )
-        return [(total ** (1 / power) + 1e-3).log() for total, power in zip(sums, _POWERS, strict=True)]
+        sums = link_kernel.power_sums(_rows(histories), _rows(self._strong_links), items.numpy())
+        roots = torch.from_numpy(sums) ** (1 / torch.tensor([1, 2, 4]))
+        return list((roots + 1e-3).log().unbind(2))
 
     @cached_property
-    def _link_powers(self) -> list[sparse.csr_array]:
+    def _strong_links(self) -> sparse.csr_array:
         values = self.weights.ravel() if isinstance(self.weights, np.ndarray) else self.weights.data
         positive, most = values[values > 0], _STRONG_LINKS * self.n_items
         weakest = np.partition(positive, -most)[-most] if len(positive) > most else 0
-        links = sparse.csr_array(self.weights * (self.weights > weakest))
-        return [links.power(power) for power in _POWERS]
+        return sparse.csr_array(self.weights * (self.weights > weakest))
 
     def _columns(self, by_item: sparse.csr_array, popularity: np.ndarray, count: int) -> np.ndarray:
         """The first `count` columns of W, if these were the only items. `by_item` is X' Du^-b/2."""
@@ -113,6 +111,10 @@ class DAN(HistoryModel):
         weights = sparse.csc_array((values.ravel(), rows.ravel(), starts), (self.n_items,) * 2).tocsr()
         weights.eliminate_zeros()
         return weights
+
+
+def _rows(matrix: sparse.csr_array) -> link_kernel.Rows:
+    return matrix.indptr, matrix.indices, matrix.data
 
 
 def _gram(by_item: sparse.csr_array) -> np.ndarray:

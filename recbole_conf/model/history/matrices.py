@@ -67,14 +67,18 @@ def times_dense(matrix: sparse.csr_array, dense: Tensor) -> Tensor:
     )
 
 
-def right_singular_vectors(matrix: sparse.csr_array, rank: int, rounds: int = 8) -> tuple[Tensor, Tensor]:
+def right_singular_vectors(
+    matrix: sparse.csr_array, rank: int, rounds: int = 8, but: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """The `rank` largest singular values of a `normalised` matrix R, and their vectors [columns, rank].
 
-    It is subspace iteration on P = R'R, from a fixed random start.
+    It is subspace iteration on P = R'R, from a fixed random start. `but` [columns, 1] is a known one to leave out.
     """
     transposed, size = matrix.T.tocsr(), min(rank + max(rank // 4, 32), matrix.shape[1])
 
     def times_p(vectors: Tensor) -> Tensor:
+        if but is not None:
+            vectors = vectors - but @ (but.T @ vectors)
         return times_dense(transposed, times_dense(matrix, vectors))
 
     basis = torch.randn(matrix.shape[1], size, generator=torch.Generator().manual_seed(0))

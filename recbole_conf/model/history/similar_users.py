@@ -1,7 +1,10 @@
 """What users with a like history took."""
 
+from typing import Annotated
+
 import numpy as np
 import torch
+from pydantic import Field
 from scipy import sparse
 from torch import Tensor
 
@@ -14,7 +17,7 @@ from recbole_conf.settings.types import Count, Maybe, Positive, Share
 
 
 class SimilarUsersSettings(Section):
-    sharpness: Count
+    sharpness: Annotated[Count, Field(le=16)]
     item_exponent: Share
     recent_items: Maybe[Positive]
 
@@ -41,6 +44,9 @@ class SimilarUsers(HistoryModel):
             histories = at_unit_length(matrices.history_matrix(queries, everyone, self.own.recent_items))
             cosines = matrices.times_dense(voters, torch.from_numpy(histories.T.toarray(order="C")))
             cosines[queries.users, np.arange(len(queries))] = 0  # a user is not their own neighbour
-            return matrices.times_dense(by_item, cosines.pow_(self.own.sharpness)).T.contiguous()
+            votes = cosines.clone()
+            for _ in range(self.own.sharpness - 1):  # several times as fast as `pow`
+                votes *= cosines
+            return matrices.times_dense(by_item, votes).T.contiguous()
 
         return score

@@ -44,7 +44,7 @@ class Shortlist:
         votes = hide(below * _FILLING_VOTE, closed)
         for opinion in opinions:
             votes.scatter_add_(1, opinion.best_items, opinion.votes())
-        best, items = votes.topk(min(size, votes.shape[1]))
+        best, items = _best(votes, size)
         items[best == -torch.inf] = 0
 
         rows = np.repeat(np.arange(len(items)), items.shape[1])
@@ -61,6 +61,14 @@ class Shortlist:
         return cls(items, _stacked(of_pairs), _stacked(of_users), below)
 
 
+def _best(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """As `topk`, which takes three times as long for this many."""
+    count = min(count, values.shape[1])
+    items = torch.from_numpy(np.argpartition(values.numpy(), -count)[:, -count:])
+    best, order = values.gather(1, items).sort(descending=True, stable=True)
+    return best, items.gather(1, order)
+
+
 def _stacked(columns: list[Tensor]) -> Tensor:
     return torch.stack([column.float() for column in columns], dim=-1).nan_to_num_(0, 0, 0)
 
@@ -73,7 +81,7 @@ class _Opinion:
         n_open = (values.shape[1] - torch.from_numpy(np.bincount(closed[0], minlength=len(values)))).clamp(
             min=1
         )
-        self.best, self.best_items = self.values.topk(min(size + 1, values.shape[1]))
+        self.best, self.best_items = _best(self.values, size + 1)
         self.top = self.best[:, :1].nan_to_num(neginf=0.0)
         self.values[closed] = self.top[closed[0], 0]
         self.gaps = self.values.sub_(self.top)  # moments about the top score keep their precision
