@@ -31,6 +31,8 @@ class Abilities:
     is_fitted_when_built: Its constructor does all the work, as EASE's does.
     is_backbone: ConfGNNRec can wrap it.
     draws_to_score: Scoring may use the process's random generators.
+    scores_histories: It scores a history as it is, whoever's that is.
+    folds_in: `fold_in_scorer` can score a history with it, by fitting a user to the fixed items.
     has_members: It is a stack of other models.
     """
 
@@ -43,6 +45,8 @@ class Abilities:
     is_fitted_when_built: bool = False
     is_backbone: bool = False
     draws_to_score: bool = False
+    scores_histories: bool = False
+    folds_in: bool = False
     has_members: bool = False
 
     def with_methods_of(self, model: object) -> Abilities:

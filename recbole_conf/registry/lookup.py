@@ -62,6 +62,7 @@ def _for_class(model: type) -> ModelSpec:
         scores_agree=False,
         is_fitted_when_built=False,
         draws_to_score=True,
+        folds_in=False,
     )
 
 

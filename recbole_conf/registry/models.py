@@ -41,7 +41,7 @@ FAMILIES = (GENERAL, KNOWLEDGE, PAIRWISE, RATING)
 _AUTOENCODER = replace(GENERAL, batches="user_batches", memory=memory.padded_histories)
 _WITH_HISTORIES = replace(GENERAL, memory=memory.padded_histories)
 _CLOSED_FORM = GENERAL.can(is_fitted_when_built=True)
-_OF_HISTORIES = replace(GENERAL, trainer="closed_form:ClosedFormTrainer")
+_OF_HISTORIES = replace(GENERAL, trainer="closed_form:ClosedFormTrainer").can(scores_histories=True)
 
 
 def _choice(*options: str) -> object:
