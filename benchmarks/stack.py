@@ -53,7 +53,9 @@ def measure(dataset: str, settings: dict[str, object], k: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         start = time.perf_counter()
         run = recbole_conf.run(
-            "Stack", dataset, config_dict=settings | {"checkpoint_dir": scratch, "topk": k}
+            "Stack",
+            dataset,
+            config_dict=settings | {"checkpoint_dir": scratch, "topk": k, "valid_metric": f"NDCG@{k}"},
         )
         seconds, peak = (
             time.perf_counter() - start,
