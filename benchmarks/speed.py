@@ -22,9 +22,9 @@ from recbole_conf.evaluation.evaluate import evaluate
 from recbole_conf.evaluation.list_metrics import list_metrics
 from recbole_conf.evaluation.ranking import rank
 from recbole_conf.evaluation.rating_metrics import as_pairs
+from recbole_conf.fitting.training import Training, deterministic
 from recbole_conf.metrics.catalogue import Subject
 from recbole_conf.pipeline.held_out_run import HeldOutRun
-from recbole_conf.pipeline.training import Training, deterministic
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 
 DATASET = "ml-1m"

@@ -33,6 +33,8 @@ columns: ~              # user, item, rating, time
 time_format: ~
 time_unit: ~            # told from the numbers, where they are plainly dates
 horizon: auto
+event_kinds: ~          # every event is a hit
+KIND_FIELD: event_type
 repeatable: False
 ties: seed
 field_separator: "\t"

@@ -3,6 +3,7 @@
 import logging
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -18,14 +19,19 @@ from recbole_conf.core.events import Events
 from recbole_conf.core.protocols import Event, Scorer
 from recbole_conf.io.machine import gigabytes, usable_memory
 from recbole_conf.model.drawing_scorer import DrawingScorer
+from recbole_conf.model.fold_in.scorers import fold_in_scorer
 from recbole_conf.model.given_scores import GivenScorer, GivenScores
 from recbole_conf.model.history.base import HistoryModel, HistoryScorer
+from recbole_conf.model.history.simple_rivals import RecentPop
 from recbole_conf.model.scorer import ModelScorer
 from recbole_conf.model.stack.scorer import StackScorer
+from recbole_conf.model.widened import WidenedScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor
+from recbole_conf.registry.lookup import find
 from recbole_conf.registry.memory import Workload
-from recbole_conf.registry.models import GIVEN
+from recbole_conf.registry.models import GIVEN, MODELS
+from recbole_conf.registry.spec import ModelSpec
 from recbole_conf.stack_members import member_setups
 
 _warn_once = cache(logging.getLogger(__name__).warning)  # a run may build its model many times
@@ -56,22 +62,28 @@ def build_model(setup: Setup, dataset: Dataset, history: Events) -> Any:
 
 
 def build_recommender(
-    setup: Setup, model: Any, dataset: Dataset, history: Events, event: Event
+    setup: Setup, model: Any, dataset: Dataset, history: Events, event: Event, of_histories: bool = False
 ) -> CalibratedRecommender:
-    """The model with its weights as they are now, and no calibrator yet."""
+    """The model with its weights as they are now, and no calibrator yet.
+
+    Args:
+        history: It may have more users and items than `dataset`.
+        of_histories: Score users by their histories, if the model can, and not as those that it was trained on.
+    """
     evaluation, items, ratings = setup.settings.evaluation, ItemFeatures.of(history, event), None
+    of_histories = of_histories and takes_histories(setup)
+    scorer: Any
     if setup.spec.abilities.has_members:
         members = [
-            _scorer(member, own_model, rows, history)
+            _scorer(member, own_model, rows, history, of_histories, is_member=True)
             for (member, rows), own_model in zip(
                 members_with_rows(setup, dataset), model.members, strict=True
             )
         ]
-        scorer: Scorer = StackScorer(members, items, event, setup.settings.flat()["candidates"])
+        scorer = StackScorer(members, items, event, setup.settings.flat()["candidates"])
     else:
-        scorer = _scorer(setup, model, dataset, history)
+        scorer = _scorer(setup, model, dataset, history, of_histories)
     if setup.spec.abilities.predicts_ratings:
-        assert isinstance(scorer, ModelScorer)
         features = RatingFeatures(history, model.scale, model.marginal.cpu().numpy())
         ratings = RatingPredictor(
             scorer.distribution, model.own_confidence, features, model.delta, evaluation.interval_level
@@ -79,15 +91,45 @@ def build_recommender(
     return CalibratedRecommender(scorer, event, items, evaluation.eval_batch_size, ratings)
 
 
-def _scorer(setup: Setup, model: Any, dataset: Dataset, history: Events) -> Scorer:
+def _scorer(
+    setup: Setup, model: Any, dataset: Dataset, history: Events, of_histories: bool, is_member: bool = False
+) -> Scorer:
+    known = dataset.user_num, dataset.item_num
+    if history.shape != known and not isinstance(model, RecentPop):  # which only counts, and so needs no fit
+        narrowed = replace(history.take((history.users < known[0]) & (history.items < known[1])), shape=known)
+        inner = _scorer(setup, model, dataset, narrowed, of_histories)
+        return WidenedScorer(inner, known, history.shape[1], fills_in=is_member)
     if isinstance(model, GivenScores):
         return GivenScorer(model)
     if isinstance(model, HistoryModel):
         return HistoryScorer(model, history)
+    if of_histories:
+        return fold_in_scorer(model, dataset, history)
     abilities = setup.spec.abilities
     if setup.spec.origin == "user":
         abilities = abilities.with_methods_of(model)
     return (DrawingScorer if abilities.draws_to_score else ModelScorer)(model, abilities, dataset)
+
+
+def takes_histories(setup: Setup) -> bool:
+    return all(spec.abilities.takes_histories for spec in _scoring_specs(setup))
+
+
+def is_folded_in(setup: Setup) -> bool:
+    """Whether a user who is given by a history is scored otherwise than one whom the model knows."""
+    return any(spec.abilities.folds_in for spec in _scoring_specs(setup))
+
+
+def require_histories(setup: Setup) -> None:
+    if unable := [spec.name for spec in _scoring_specs(setup) if not spec.abilities.takes_histories]:
+        able = ", ".join(name for name, spec in MODELS.items() if spec.abilities.takes_histories)
+        raise UserError(f"{unable[0]} cannot score a history. These can, and a Stack of them: {able}.")
+
+
+def _scoring_specs(setup: Setup) -> list[ModelSpec]:
+    if not setup.spec.abilities.has_members:
+        return [setup.spec]
+    return [find(member["model"], member.get("backbone")) for member in setup.settings.flat()["members"]]
 
 
 def members_with_rows(setup: Setup, dataset: Dataset) -> Iterator[tuple[Setup, Dataset]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from recbole_conf.auditing.audit import Audit, audit_run
+from recbole_conf.serving.given_ids import allowed_items
 from recbole_conf.serving.predict import PairSource, predictions
 from recbole_conf.serving.promise import Promise, promise
 from recbole_conf.serving.recommend import recommendations
 from recbole_conf.serving.user_tables import TableSource
 from recbole_conf.store.saved import SavedRun
+from recbole_conf.updating.update import update_run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,9 +35,13 @@ class Run(SavedRun):
         """The test metrics. `result["valid"]` has those of the validation rows."""
         return self.result["test"]
 
-    def predict(self, pairs: PairSource) -> pd.DataFrame:
-        """A row for each (user, item), in their order. `pairs` is a frame, a list of pairs or a file."""
-        return pd.concat(predictions(self.fitted, pairs), ignore_index=True)
+    def predict(self, pairs: PairSource, history: TableSource | None = None) -> pd.DataFrame:
+        """A row for each (user, item), in their order. `pairs` is a frame, a list of pairs or a file.
+
+        Args:
+            history: A file or frame of events. Its users, new or known, are scored with those events.
+        """
+        return _joined(predictions(self.fitted, pairs, history))
 
     def recommend(
         self,
@@ -44,6 +51,9 @@ class Run(SavedRun):
         min_precision: float | None = None,
         risk: float = 0.1,
         held_out: bool = False,
+        history: TableSource | None = None,
+        items: object = None,
+        exclude: object = None,
     ) -> pd.DataFrame:
         """Up to `k` items that each user has not had; by default for all users.
 
@@ -51,19 +61,46 @@ class Run(SavedRun):
             min_confidence: Leave out the items with a lower confidence.
             min_precision: Choose that threshold so that the lists have this mean precision; see `promise`.
             held_out: For a held-out run of timed data, give its confidence, although that is no forecast.
+            history: A file or frame of events. Only its users get lists, and a known user's are added to their own.
+            items: The only items that a list may hold, as ids or as a file with one on each line.
+            exclude: Likewise, items that no list may hold.
         """
-        blocks = recommendations(self.fitted, users, k, min_confidence, min_precision, risk, held_out)
-        return pd.concat(blocks, ignore_index=True)
+        options = k, min_confidence, min_precision, risk, held_out, history, items, exclude
+        return _joined(recommendations(self.fitted, users, *options))
 
     def promise(
-        self, min_precision: float, k: int = 10, risk: float = 0.1, held_out: bool = False
+        self,
+        min_precision: float,
+        k: int = 10,
+        risk: float = 0.1,
+        held_out: bool = False,
+        items: object = None,
+        exclude: object = None,
     ) -> Promise:
-        """The confidence threshold that gives `min_precision`, except with chance `risk`.
+        """The confidence threshold that gives `min_precision`, except with chance `risk`, in lists so filtered.
 
         Raises:
             UserError: The validation rows cannot support that level.
         """
-        return promise(self.fitted, min_precision, k, risk, held_out)
+        return promise(
+            self.fitted, min_precision, k, risk, held_out, allowed_items(self.fitted, items, exclude)
+        )
+
+    def update(
+        self,
+        events: TableSource,
+        output_dir: str | PathLike[str],
+        refit: bool = False,
+        pair_loss: type | str | None = None,
+    ) -> Run:
+        """Write and return a new run, which has these events too. This one is left as it is.
+
+        Args:
+            events: A file or a frame. An event that the run has already counts once.
+            refit: Also train again, from the old weights.
+            pair_loss: For that, your own loss, if the run was trained with one.
+        """
+        return Run(**vars(update_run(self, events, Path(output_dir).expanduser(), refit, pair_loss)))
 
     def audit(
         self,
@@ -93,3 +130,8 @@ class Run(SavedRun):
         from recbole_conf.report.figures import run_figures  # matplotlib is slow to import
 
         return run_figures(self.curves)
+
+
+def _joined(blocks: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    first, *others = blocks
+    return pd.concat([first, *others], ignore_index=True) if others else first

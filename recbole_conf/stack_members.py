@@ -23,7 +23,7 @@ def default_members(history: Events, is_in_time: bool, allows_repeats: bool) -> 
         members += [{"model": "DAN", "recent_items": _RECENT_ITEMS}, {"model": "RecentPop"}]
     elif is_dense and len(history.pairs) <= _MOST_ROWS_FOR_FACTORS:
         members.append({"model": "UAMF"})
-    if allows_repeats:
+    if allows_repeats or history.are_weights:
         members.append({"model": "MostBought"})
     return members
 

@@ -19,7 +19,7 @@ import recbole_conf
 from recbole_conf import UserError
 from recbole_conf.cli import main
 from recbole_conf.core import own_code
-from recbole_conf.pipeline.training import Training
+from recbole_conf.fitting.training import Training
 
 GUIDE = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
 

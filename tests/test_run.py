@@ -15,8 +15,8 @@ from support import ROOT, read_table, setup_of
 
 import recbole_conf
 from recbole_conf import UserError
+from recbole_conf.fitting.training import Training
 from recbole_conf.io import writing
-from recbole_conf.pipeline.training import Training
 from recbole_conf.store import folder
 
 FILES = ["config.yaml", "result.json", "split/test.tsv", "split/train.tsv", "split/valid.tsv", "topk.tsv"]

@@ -4,7 +4,7 @@ epochs: 400
 burn_in: 0.1
 thinning: 3
 precision_shape: 20.0
-wishart_prior: 2.0
+wishart_prior: 1.0
 singular_vectors: 512
 ordered_probit: True
 overrelaxation: 0.7

@@ -25,6 +25,7 @@ from recbole_conf.store.saved import SavedRun
 
 logger = logging.getLogger(__name__)
 
+TOLERANCE = 1.25
 _Tolerance = Annotated[Number, Field(gt=1)]
 _VERDICTS = {
     "overstated": "The confidence is too high: {ratio} lies wholly above {band}.",
@@ -109,7 +110,7 @@ def audit_run(
     output_dir: Path | None = None,
     recalibrate: bool = False,
     k: int = 10,
-    tolerance: float = 1.25,
+    tolerance: float = TOLERANCE,
     ratings_only: bool = False,
     reading: Mapping[str, object] | None = None,
 ) -> Audit:
@@ -152,23 +153,27 @@ def audit_run(
         fitted = recalibration.with_new_list_calibrators(fitted, fold) if of_own_lists else fitted
         fitted = recalibration.with_new_rating_calibrator(fitted, fold) if of_ratings else fitted
     if output_dir is not None:
-        from recbole_conf.report.audit_page import audit_page  # matplotlib is slow to import
-
-        sections = [
-            (check.sentence, audit.conclusion(check), audit.tables(check), check.groups)
-            for check in found.values()
-        ]
         target = replace(
             fitted.settings, run=fitted.settings.run.model_copy(update={"output_dir": str(output_dir)})
         )
         with folder.claim(target, "audit", last_file=None if recalibrate else "audit.json") as path:
-            write_file(
-                path / "audit.html", audit_page(audit.title, sections, tolerance, recalibrate).encode()
-            )
-            write_json(path / "audit.json", audit.record())
+            write_audit(path, audit, recalibrate)
             if recalibrate:
                 recalibration.save_recalibrated(path, run, fitted, fold)
     return audit
+
+
+def write_audit(path: Path, audit: Audit, is_recalibrated: bool) -> None:
+    from recbole_conf.report.audit_page import audit_page  # matplotlib is slow to import
+
+    sections = [
+        (check.sentence, audit.conclusion(check), audit.tables(check), check.groups)
+        for check in audit.checks.values()
+    ]
+    write_file(
+        path / "audit.html", audit_page(audit.title, sections, audit.tolerance, is_recalibrated).encode()
+    )
+    write_json(path / "audit.json", audit.record())
 
 
 def _check_folder(run: SavedRun, output_dir: Path | None, recalibrate: bool) -> None:

@@ -9,13 +9,16 @@ import pandas as pd
 
 from recbole_conf.core.clock import DAY
 from recbole_conf.core.errors import UserError
+from recbole_conf.core.events import Events
 from recbole_conf.evaluation.rating_metrics import as_pairs
 from recbole_conf.io import columns, values
 from recbole_conf.metrics.agreement import Agreement, agreement, agreement_by
 from recbole_conf.metrics.formulas import conf_auc, ece
 from recbole_conf.serving import wording
+from recbole_conf.serving.asked import Asked
 from recbole_conf.serving.fitted import Fitted
-from recbole_conf.serving.predict import list_confidences
+from recbole_conf.serving.predict import predictions_of
+from recbole_conf.serving.recommend import ListRules, lists_of
 from recbole_conf.serving.user_tables import TableSource, open_table, readable
 from recbole_conf.splitting.folds import Fold
 
@@ -39,12 +42,10 @@ class Check:
     conf_auc: float | None
 
 
-def own_lists(fitted: Fitted, k: int) -> pd.DataFrame:
-    """What `recommend` gives every known user."""
-    users, names = np.flatnonzero(fitted.split.history.pairs.counts), fitted.dataset.vocabularies
-    found = fitted.recommender.recommend(fitted.split.history.queries(users), k, fitted.hidden)
-    ids = {"user_id": names.users.ids[users[found["row"]]], "item_id": names.items.ids[found["item"]]}
-    return pd.DataFrame(ids | {"confidence": found["confidence"]})
+def own_lists(fitted: Fitted, k: int, users: np.ndarray | None = None) -> pd.DataFrame:
+    """What `recommend` gives these users, by default all who have a history."""
+    users = np.flatnonzero(fitted.split.history.pairs.counts) if users is None else users
+    return pd.DataFrame(lists_of(fitted, Asked.by_id(fitted, fitted.names.users.ids[users]), ListRules(k)))
 
 
 def sent_lists(fitted: Fitted, source: TableSource, reading: Mapping[str, object]) -> pd.DataFrame:
@@ -53,14 +54,13 @@ def sent_lists(fitted: Fitted, source: TableSource, reading: Mapping[str, object
     has_confidence = bool(columns.matches(table.names, "confidence", None))
     if has_confidence:
         table, usual = open_table(origin, fitted.settings, ["confidence"], reading)
-    lists = fitted.dataset.vocabularies.respelt(table.read().rename(columns=usual))
+    lists = fitted.names.respelt(table.read().rename(columns=usual))
     lists = lists.drop_duplicates(["user_id", "item_id"])
-    if len(lists) and not fitted.dataset.vocabularies.users.numbers(lists.user_id).any():
+    if len(lists) and not fitted.names.users.numbers(lists.user_id).any():
         raise UserError(f"The run knows no user of {table.name}, such as '{lists.user_id.iloc[0]}'.")
     if not has_confidence:
-        names = fitted.dataset.vocabularies
-        found = list_confidences(
-            fitted, names.users.numbers(lists.user_id), names.items.numbers(lists.item_id)
+        found = predictions_of(
+            fitted, lists.user_id.to_numpy(object), lists.item_id.to_numpy(object), of_lists=True
         )
         return lists.assign(confidence=found["confidence"])
     stated = values.numbers(lists.confidence, table.place)
@@ -72,6 +72,8 @@ def sent_lists(fitted: Fitted, source: TableSource, reading: Mapping[str, object
 
 
 def check_lists(fitted: Fitted, lists: pd.DataFrame, rows: pd.DataFrame) -> Check:
+    if fitted.past_lists is not None:  # a stranger's confidence is about those who take anything at all
+        lists = lists[(fitted.names.users.numbers(lists.user_id) > 0) | lists.user_id.isin(rows.user_id)]
     if unstated := int(lists.confidence.isna().sum()):
         logger.warning("Left out %d of %d listed items, which have no confidence.", unstated, len(lists))
     if (lists := lists.dropna(subset="confidence")).empty:
@@ -79,16 +81,25 @@ def check_lists(fitted: Fitted, lists: pd.DataFrame, rows: pd.DataFrame) -> Chec
     threshold, ids = fitted.settings.evaluation.lowest_hit, ["user_id", "item_id"]
     hits = (rows if threshold is None else rows[rows.rating >= threshold])[ids].astype(object)
     is_hit = pd.MultiIndex.from_frame(lists[ids].astype(object)).isin(pd.MultiIndex.from_frame(hits))
-    numbers = fitted.dataset.vocabularies.users.numbers(lists.user_id)
-    return _check(
-        "lists",
-        wording.about_new_items(fitted),
-        fitted,
-        lists.confidence.to_numpy(float),
-        is_hit,
-        numbers,
-        pd.factorize(lists.user_id)[0],
+    numbers, owners = fitted.names.users.numbers(lists.user_id), pd.factorize(lists.user_id)[0]
+    return check_places(
+        fitted, fitted.split.history, lists.confidence.to_numpy(float), is_hit, numbers, owners
     )
+
+
+def check_places(
+    fitted: Fitted,
+    history: Events,
+    confidence: np.ndarray,
+    is_hit: np.ndarray,
+    users: np.ndarray,
+    owners: np.ndarray,
+) -> Check:
+    """Of lists that were made when `history` ended."""
+    sentence = (
+        wording.about_lists(fitted, history.as_of) if history.as_of else wording.about_new_items(fitted)
+    )
+    return _check("lists", sentence, history, confidence, is_hit, users, owners)
 
 
 def check_ratings(fitted: Fitted, fold: Fold) -> Check:
@@ -99,7 +110,7 @@ def check_ratings(fitted: Fitted, fold: Fold) -> Check:
     return _check(
         "ratings",
         wording.about_ratings(fitted),
-        fitted,
+        fold.history,
         found["confidence"],
         is_near,
         rated.users,
@@ -110,14 +121,14 @@ def check_ratings(fitted: Fitted, fold: Fold) -> Check:
 def _check(
     subject: str,
     sentence: str,
-    fitted: Fitted,
+    history: Events,
     confidence: np.ndarray,
     is_hit: np.ndarray,
     users: np.ndarray,
     owners: np.ndarray,
 ) -> Check:
     """`users` are the run's numbers, 0 for a stranger; `owners` tell strangers apart too."""
-    history, evenly, judged = fitted.split.history, np.ones(len(users)), (confidence, is_hit, owners)
+    evenly, judged = np.ones(len(users)), (confidence, is_hit, owners)
     groups = {
         # Most of a forecast's rows are all but sure to miss, so these groups expect equal numbers of hits.
         "Confidence": agreement_by(confidence, confidence, *judged),

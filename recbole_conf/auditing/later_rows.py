@@ -9,9 +9,9 @@ import pandas as pd
 from recbole_conf.core.clock import date_of, in_seconds, span_in_words
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
-from recbole_conf.io import values
 from recbole_conf.serving.fitted import Fitted
-from recbole_conf.serving.user_tables import TableSource, open_table
+from recbole_conf.serving.new_events import read_events
+from recbole_conf.serving.user_tables import TableSource
 from recbole_conf.splitting.backtest import Later, step_of
 from recbole_conf.splitting.folds import Fold
 from recbole_conf.splitting.later_events import AmongLaterEvents
@@ -26,40 +26,19 @@ def read_later_rows(
     fitted: Fitted, source: TableSource, reading: Mapping[str, object], reads_times: bool
 ) -> pd.DataFrame:
     """The rows that come after the run's data and pass its `val_interval`, under the usual column names."""
-    data = fitted.settings.data
-    filtered = [field for field in data.val_interval or () if fitted.dataset.is_of_events(field)]
-    filtered = [field for field in filtered if field != data.TIME_FIELD]  # which only ended the run's data
-    table, usual = open_table(
-        source,
-        fitted.settings,
-        ["rating", "timestamp", *(f for f in filtered if f not in fitted.dataset.event_fields)],
-        reading,
-    )
-    rows = fitted.dataset.vocabularies.respelt(table.read().rename(columns=usual))
-    if rows.empty:
-        raise UserError(f"{table.name} has no events.")
-    if "timestamp" in rows and (not reads_times or rows.timestamp.isna().all()):
-        rows = rows.drop(columns="timestamp")
+    rows, name = read_events(fitted, source, reading)
+    if not reads_times:
+        rows = rows.drop(columns="timestamp", errors="ignore")
     if "rating" not in rows and fitted.settings.evaluation.lowest_hit is not None:
-        raise UserError(f"This run counts a hit by its rating, but {table.name} has no ratings.")
+        raise UserError(f"This run counts a hit by its rating, but {name} has no ratings.")
     if "timestamp" in rows and fitted.split.history.times is not None:
-        rows = _after_the_run(fitted, rows, table.name)
-    _require_known_ids(fitted, rows, table.name)
-    trained_names = dict(
-        zip(fitted.dataset.event_fields, ("user_id", "item_id", "rating", "timestamp"), strict=True)
-    )
-    for field in filtered:
-        if (name := trained_names.get(field, field)) not in rows:
-            raise UserError(f"This run keeps rows by their {field}, but {table.name} has no such column.")
-        is_number = field in fitted.dataset.float_like_fields
-        rows = rows[
-            fitted.dataset.passes(field, values.numbers(rows[name], table.place) if is_number else rows[name])
-        ]
-    return rows
+        rows = _after_the_run(fitted, rows, name)
+    _require_known_ids(fitted, rows, name)
+    return rows[rows.passes]
 
 
 def _require_known_ids(fitted: Fitted, rows: pd.DataFrame, name: str) -> None:
-    names = fitted.dataset.vocabularies
+    names = fitted.names
     for kind, vocabulary in (("user", names.users), ("item", names.items)):
         if not vocabulary.numbers(ids := rows[f"{kind}_id"]).any():
             raise UserError(
@@ -70,14 +49,19 @@ def _require_known_ids(fitted: Fitted, rows: pd.DataFrame, name: str) -> None:
 
 def fold_of(fitted: Fitted, rows: pd.DataFrame) -> Fold:
     """The run's history, with those rows as its outcomes."""
-    history, names, event = fitted.split.history, fitted.dataset.vocabularies, fitted.recommender.event
+    history, names, event = fitted.split.history, fitted.names, fitted.recommender.event
     ratings = rows.rating.to_numpy(float) if "rating" in rows else None
     events = Events(
-        names.users.numbers(rows.user_id), names.items.numbers(rows.item_id), ratings, None, history.shape
+        names.users.numbers(rows.user_id),
+        names.items.numbers(rows.item_id),
+        ratings,
+        None,
+        history.shape,
+        are_weights=history.are_weights,
     )
     later = AmongLaterEvents(event.horizon, history.pairs.counts > 0, event.allows_repeats)
     threshold = fitted.settings.evaluation.lowest_hit
-    return Later(events, pd.factorize(rows.item_id)[0]).fold(
+    return Later(events, pd.factorize(rows.item_id)[0], pd.factorize(rows.user_id)[0]).fold(
         history, later, threshold, names.users.keys, fitted.held_out
     )
 
@@ -115,6 +99,15 @@ def _after_the_run(fitted: Fitted, rows: pd.DataFrame, name: str) -> pd.DataFram
 
 
 def _require_cover(times: np.ndarray, start: float, horizon: float, step: float, name: str) -> None:
+    if lack := why_not_covered(times, start, horizon, step):
+        raise UserError(
+            f"The forecast is for the {span_in_words(horizon)} from {date_of(start)} to {date_of(start + horizon)}. "
+            f"The events of {name} do not cover that horizon: {lack}. "
+            "Give all of its events; earlier and later ones may be there too."
+        )
+
+
+def why_not_covered(times: np.ndarray, start: float, horizon: float, step: float) -> str | None:
     """Missing days would pass for misses. `step` is what the times move by, such as a day."""
     end = start + horizon
     inside = np.unique(times[(times > start) & (times <= end)])
@@ -122,13 +115,7 @@ def _require_cover(times: np.ndarray, start: float, horizon: float, step: float,
     moments = np.r_[start, inside, end]
     longest = np.diff(moments).argmax()
     if times.min() > start + max(slack, step) or times.max() < end - slack:
-        lack = f"they run from {date_of(times.min())} to {date_of(times.max())}"
-    elif not len(inside) or moments[longest + 1] - moments[longest] > max(_LONGEST_PAUSE * horizon, step):
-        lack = f"there is none between {date_of(moments[longest])} and {date_of(moments[longest + 1])}"
-    else:
-        return
-    raise UserError(
-        f"The forecast is for the {span_in_words(horizon)} from {date_of(start)} to {date_of(end)}. "
-        f"The events of {name} do not cover that horizon: {lack}. "
-        "Give all of its events; earlier and later ones may be there too."
-    )
+        return f"they run from {date_of(times.min())} to {date_of(times.max())}"
+    if not len(inside) or moments[longest + 1] - moments[longest] > max(_LONGEST_PAUSE * horizon, step):
+        return f"there is none between {date_of(moments[longest])} and {date_of(moments[longest + 1])}"
+    return None

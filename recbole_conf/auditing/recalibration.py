@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from recbole_conf.assembly import is_folded_in, takes_histories
 from recbole_conf.core.errors import UserError
-from recbole_conf.evaluation import samples
-from recbole_conf.evaluation.calibrate import as_evidence, calibrate_lists, calibrate_ratings, can_spare
+from recbole_conf.evaluation import evidence
+from recbole_conf.evaluation.calibrate import Calibration, calibrate_lists, calibrate_ratings, can_spare
+from recbole_conf.evaluation.history_calibration import HistoryCases
 from recbole_conf.io.writing import replacing, write_file
 from recbole_conf.metrics import keys
 from recbole_conf.serving.fitted import Fitted
@@ -22,22 +24,41 @@ from recbole_conf.store.saved import SavedRun, save_run
 
 def with_new_list_calibrators(fitted: Fitted, fold: Fold) -> Fitted:
     _require_enough(len(fold.relevant), "relevant events of known users and items")
-    recommender = calibrate_lists(
-        replace(fitted.recommender, event=fold.event), fold, fitted.settings.evaluation.calibration
+    settings, spares = fitted.settings, can_spare([fold])
+    recommender = replace(fitted.recommender, event=fold.event)
+    of_lists = calibrate_lists(recommender, fold, settings.evaluation.calibration).calibrators
+    calibration = replace(Calibration.of(recommender), of_lists=of_lists)
+    kept = evidence.gather_lists(recommender, fold, settings) if spares else []
+
+    of_histories = (
+        replace(fitted.recommender_for("usual"), event=fold.event) if takes_histories(fitted.setup) else None
     )
-    past_lists, depth = [], samples.promise_depth(fitted.settings.evaluation.topk)
-    if can_spare([fold]):
-        past_lists = [
-            as_evidence(samples.list_sample(recommender, fold, depth), recommender.calibrators["main"], depth)
-        ]
-    return replace(fitted, recommender=recommender, spare_users=np.zeros(0, np.int64), past_lists=past_lists)
+    cases = HistoryCases.of(
+        settings, spares, fold, is_folded_in(fitted.setup) and not fitted.is_ahead_of_model
+    )
+    return replace(
+        fitted,
+        split=replace(fitted.split, odds_factor=1.0),
+        recommender=calibration.applied_to(recommender),
+        spare_users=np.zeros(0, np.int64),
+        past_lists=[evidence.with_confidences(lists, calibration, settings) for lists in kept],
+        history_calibration=cases.learn([cases.gather(of_histories, fold)], of_histories, calibration),
+        pending=None,
+    )
 
 
 def with_new_rating_calibrator(fitted: Fitted, fold: Fold) -> Fitted:
     assert fitted.recommender.ratings is not None
     _require_enough(len(fold.outcomes.rated), "ratings of known users and items")
     ratings = calibrate_ratings(fitted.recommender.ratings, fold)
-    return replace(fitted, recommender=replace(fitted.recommender, ratings=ratings), has_audited_ratings=True)
+    measured = fitted.history_calibration  # whose ratings were of another kind
+    usual, short = (case and replace(case, of_ratings=None) for case in (measured.usual, measured.short))
+    return replace(
+        fitted,
+        recommender=replace(fitted.recommender, ratings=ratings),
+        history_calibration=replace(measured, usual=usual, short=short),
+        has_audited_ratings=True,
+    )
 
 
 def save_recalibrated(path: Path, old: SavedRun, fitted: Fitted, fold: Fold) -> None:

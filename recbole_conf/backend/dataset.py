@@ -158,7 +158,15 @@ class Dataset(StockDataset):
     def events(self) -> Events:
         columns = {field: values.numpy() for field, values in self.inter_feat.interaction.items()}
         users, items, ratings, times = (columns.pop(field, None) for field in self.event_fields)
-        return Events(users, items, ratings, times, (self.user_num, self.item_num), columns)
+        return Events(
+            users,
+            items,
+            ratings,
+            times,
+            (self.user_num, self.item_num),
+            columns,
+            are_weights=bool(self.config["event_kinds"]),
+        )
 
     def holding(self, events: Events) -> Dataset:
         """A copy with these events as its only rows. It is all that a model sees."""
@@ -243,7 +251,12 @@ class Dataset(StockDataset):
             rows = rows.sort_values(self.time_field, kind="stable", na_position="first")
         if self.keep == "last" and self.rating_field in rows:  # a later row with no rating erases no rating
             rows = rows.sort_values(self.rating_field, key=pd.notna, kind="stable")
-        return rows.index[~rows.duplicated([self.uid_field, self.iid_field], keep=self.keep)]
+        return rows.index[~rows.duplicated(self._repeating_fields, keep=self.keep)]
+
+    @property
+    def _repeating_fields(self) -> list[str]:
+        """A purchase is no repeat of a view."""
+        return [self.uid_field, self.iid_field, *([self.rating_field] if self.config["event_kinds"] else [])]
 
     def _remove_duplication(self) -> None:
         if self.keep is None:
@@ -264,7 +277,7 @@ class Dataset(StockDataset):
             return
         files = np.repeat(np.arange(len(self.file_size_list)), self.file_size_list)
         kept = [np.sort(self._surviving(rows)) for _, rows in self.inter_feat.groupby(files)]
-        rows = self.inter_feat.loc[np.concatenate(kept)].drop_duplicates([self.uid_field, self.iid_field])
+        rows = self.inter_feat.loc[np.concatenate(kept)].drop_duplicates(self._repeating_fields)
         if dropped := len(self.inter_feat) - len(rows):
             self.n_repeats = dropped
             logger.warning("Dropped %d repeated rows; a pair stays in the first file that has it.", dropped)

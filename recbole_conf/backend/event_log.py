@@ -60,7 +60,9 @@ class EventLog:
         self.order = np.lexsort((items, users, seconds))
         ratings = rows[source.rating_field].to_numpy() if source.rating_field in rows else None
         shape = len(user_ids) + 1, len(item_ids) + 1
-        self.events = Events(users + 1, items + 1, ratings, seconds, shape).take(self.order)
+        self.events = Events(
+            users + 1, items + 1, ratings, seconds, shape, are_weights=bool(settings.data.event_kinds)
+        ).take(self.order)
         self.seconds = seconds[self.order]
         self.start, self.last = start_of(seconds), float(np.nanmax(seconds))
         self.end = self.last if end is None else end
@@ -77,7 +79,7 @@ class EventLog:
         rows = self.events.take(
             (self.seconds > cut_off) & (self.seconds <= min(cut_off + horizon, self.end) + 1e-6)
         )
-        fold = Later(self._renumbered(rows, names), rows.items).fold(
+        fold = Later(self._renumbered(rows, names), rows.items, rows.users).fold(
             known.history,
             self.event_for(known.history, horizon),
             self.settings.evaluation.lowest_hit,

@@ -12,12 +12,15 @@ from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.knowledge_dataset import KnowledgeDataset
 from recbole_conf.backend.locate import Location, locate
 from recbole_conf.core.chance import scrambled
+from recbole_conf.core.clock import span_in_seconds
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events, are_likes_and_dislikes
+from recbole_conf.core.protocols import Event
 from recbole_conf.core.vocabulary import Vocabularies
 from recbole_conf.settings.sections import Settings
 from recbole_conf.splitting import splitters
 from recbole_conf.splitting.folds import Plan
+from recbole_conf.splitting.later_events import AmongLaterEvents
 from recbole_conf.splitting.split import Split
 
 logger = logging.getLogger(__name__)
@@ -44,6 +47,8 @@ def read_source(settings: Settings, config: Config, frame: pd.DataFrame | Locati
 def judge_ratings(source: Dataset, settings: Settings, predicts_ratings: bool) -> Settings:
     """Refuse ratings that make no scale. Returns the settings, in which a dislike is no hit."""
     field = settings.data.RATING_FIELD
+    if settings.data.event_kinds:
+        return _with_kinds(source, settings, predicts_ratings)
     if source.written_ratings and len(ratings := pd.concat(source.written_ratings)):
         if field in (settings.data.val_interval or {}):
             ratings = ratings[source.passes(field, ratings)]
@@ -61,6 +66,22 @@ def judge_ratings(source: Dataset, settings: Settings, predicts_ratings: bool) -
         "A row rated below 1 is a dislike: no hit, nothing that a ranking model learns to like, and never listed."
     )
     return settings if settings.evaluation.threshold else settings.with_threshold(1.0)
+
+
+def _with_kinds(source: Dataset, settings: Settings, predicts_ratings: bool) -> Settings:
+    """The reader has put the weights of the kinds of event in place of the ratings."""
+    if predicts_ratings or settings.evaluation.lowest_hit not in (None, 1):
+        cause = settings.model if predicts_ratings else "threshold"
+        raise UserError(
+            f"With event_kinds no ratings are read, and {cause} needs them. Leave one of the two out."
+        )
+    if settings.data.RATING_FIELD not in source.inter_feat:
+        raise UserError(
+            f"event_kinds takes the place of {settings.data.RATING_FIELD}, so that must be in load_col."
+        )
+    if not (source.inter_feat[settings.data.RATING_FIELD] >= 1).any():
+        raise UserError("No event is of a kind that event_kinds names as a hit.")
+    return settings.with_threshold(1.0)
 
 
 def split_source(source: Dataset, settings: Settings) -> tuple[Dataset, Split]:
@@ -84,7 +105,9 @@ def split_source(source: Dataset, settings: Settings) -> tuple[Dataset, Split]:
         "%s: %d users, %d items; %d training, %d validation and %d test rows.", settings.dataset, *counts
     )
     return dataset.holding(
-        split.train if keep else split.train.take(split.train.one_for_each_pair("last"))
+        split.train
+        if keep and not data.event_kinds
+        else split.train.take(split.train.one_for_each_pair("last"))
     ), split
 
 
@@ -98,6 +121,16 @@ def plan_of(split: Split, names: Vocabularies, settings: Settings) -> Plan:
         modes,
         evaluation.valid_users,
         settings.data.repeatable,
+    )
+
+
+def served_event(split: Split, names: Vocabularies, settings: Settings, is_later: bool) -> Event:
+    """That of a finished run. `is_later` says that its calibrators learned from later events."""
+    if not is_later:
+        return plan_of(split, names, settings).test.event
+    horizon = span_in_seconds(settings.data.horizon) if settings.data.horizon else None
+    return AmongLaterEvents(
+        horizon, split.history.pairs.counts > 0, settings.data.repeatable, split.odds_factor
     )
 
 

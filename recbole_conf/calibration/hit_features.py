@@ -78,7 +78,7 @@ class Circumstances:
 
     def of_pairs(self, rows: np.ndarray, items: np.ndarray) -> Columns:
         features = {name: column[items] for name, column in self.items.columns.items()}
-        if self.event.allows_repeats:
+        if self.event.allows_repeats or self.queries.history.are_weights:
             features |= time_features.pair_repeats(
                 self.queries, rows, items, self.items.n_items, self.event.horizon, self.items.span
             )
@@ -99,7 +99,7 @@ class HitFeatures:
         self.scores, self.event, self.circumstances = scores, event, Circumstances(queries, items, event)
         self.open_scores = scores.values.clone()
         if not event.allows_repeats:
-            hide(self.open_scores, queries.history.pairs())
+            hide(self.open_scores, queries.history.had())
         self.ranks = Ranks(self.open_scores)
 
     def of(self, rows: np.ndarray, items: np.ndarray, values: np.ndarray) -> Columns:

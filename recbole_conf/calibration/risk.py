@@ -28,13 +28,28 @@ class Lists:
     ratio: np.ndarray
     k: int
     exchangeable: bool
+    items: np.ndarray
 
     @classmethod
-    def plain(cls, confidence: np.ndarray, is_hit: np.ndarray) -> Lists:
+    def plain(cls, confidence: np.ndarray, is_hit: np.ndarray, items: np.ndarray, k: int) -> Lists:
         """Lists whose hits are of the promised event itself."""
-        return cls(
-            confidence, is_hit, is_hit, np.ones(len(confidence)), confidence.shape[1], exchangeable=False
-        )
+        return cls(confidence, is_hit, is_hit, np.ones(len(confidence)), k, False, items)
+
+    def only(self, allowed: np.ndarray) -> Lists:
+        """With the other items left out. `allowed` has an entry for each item.
+
+        What would have moved up from beyond a list's end is unknown. It counts as misses with the confidence of
+        that end, which can only make a promise harder to give.
+        """
+        is_kept = allowed[self.items] & (self.confidence >= 0)
+        order = np.argsort(~is_kept, axis=1, kind="stable")
+
+        def moved_up(values: np.ndarray, beyond: np.ndarray | bool) -> np.ndarray:
+            return np.take_along_axis(np.where(is_kept, values, beyond), order, axis=1)
+
+        confidence, items = moved_up(self.confidence, self.confidence[:, -1:]), moved_up(self.items, False)
+        labels = moved_up(self.is_valid, False), moved_up(self.is_hit, False)
+        return Lists(confidence, *labels, self.ratio, self.k, self.exchangeable, items)
 
     def precision(self, threshold: float) -> tuple[np.ndarray, Any]:
         """For each user, an estimate of their test list's precision, and whether they would get a list.

@@ -86,13 +86,14 @@ def pair_repeats(
     had = PairSet(owners, queries.history.items[positions], (len(queries), n_items))
     slots, size = had.position(owners, queries.history.items[positions]), len(had) + 1
     asked = np.where(had.contains(rows, items), had.position(rows, items), len(had))  # the last slot is empty
-    features = {"times_had": np.log1p(np.bincount(slots, minlength=size))[asked]}
+    of_kinds = queries.history.weights(positions)
+    features = {"times_had": np.log1p(np.bincount(slots, of_kinds, size))[asked]}
     if horizon:
         ages = queries.ages(positions)
         # `times_had` has to grow with the log, and only the user's own count says how far it has.
         features["user_events"] = np.log1p(queries.history.counts[rows])
         for memory, weights in _fading(ages, horizon, span).items():
-            features[f"{memory}_times_had"] = np.log1p(np.bincount(slots, weights, size))[asked]
+            features[f"{memory}_times_had"] = np.log1p(np.bincount(slots, weights * of_kinds, size))[asked]
         since = _since(_extreme(np.minimum, slots, ages, size, np.inf), horizon)
         features["freshness"] = 1 / (1 + since[asked])  # 0 for an item that the user never had
     return features

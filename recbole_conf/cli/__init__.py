@@ -17,6 +17,7 @@ from recbole_conf.cli import (
     calibrate_command,
     run_commands,
     serving_commands,
+    update_command,
 )
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.version import __version__
@@ -44,6 +45,7 @@ for _command in (
     serving_commands.predict,
     serving_commands.recommend,
     audit_command.audit,
+    update_command.update,
     benchmark_command.benchmark,
 ):
     commands.add_command(_command)

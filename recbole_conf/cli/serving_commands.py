@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from recbole_conf.backend import patches
-from recbole_conf.cli.options import given, option, own_part_options, reading_options, reading_settings
+from recbole_conf.cli.options import (
+    READING,
+    given,
+    option,
+    own_part_options,
+    reading_options,
+    reading_settings,
+)
 from recbole_conf.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -21,14 +28,28 @@ if TYPE_CHECKING:
 _output = option("--output", "FILE", "a .tsv, .csv, .xlsx, .parquet or .jsonl; by default standard output")
 
 
+_history = option(
+    "--history", "FILE", "events of new users, or fresh ones of known users, in any form that --dataset takes"
+)
+_time_format = option("--time_format", "FORMAT", "how the history's dates are written, if that is ambiguous")
+
+
 @click.command()
 @click.argument("run")
 @option("--pairs", "FILE", "a user and an item in each row, in any form that --dataset takes", required=True)
+@_history
+@_time_format
 @reading_options
 @_output
 @own_part_options
 def predict(
-    run: str, pairs: str, output: str | None, model: str | None, calibrator: str | None, **reading: str | None
+    run: str,
+    pairs: str,
+    history: str | None,
+    output: str | None,
+    model: str | None,
+    calibrator: str | None,
+    **reading: str | None,
 ) -> None:
     """Score pairs with a finished run.
 
@@ -37,7 +58,9 @@ def predict(
     options = reading_settings(reading)
     from recbole_conf.serving.predict import predictions
 
-    _write(predictions(_opened(run, model, calibrator, output, pairs), pairs, **options), output)
+    _write(
+        predictions(_opened(run, model, calibrator, output, pairs, history), pairs, history, options), output
+    )
 
 
 @click.command()
@@ -52,19 +75,30 @@ def predict(
 @click.option(
     "--held_out", is_flag=True, help="for a held-out run of timed data, show its figure, which is no forecast"
 )
+@_history
+@option("--items", "FILE", "the only items that a list may hold, one id on each line")
+@option("--exclude", "FILE", "items that no list may hold")
+@_time_format
+@reading_options
 @_output
 @own_part_options
 def recommend(
     run: str, users: str | None, output: str | None, model: str | None, calibrator: str | None, **options: Any
 ) -> None:
     """List items that users have not had, from a finished run."""
+    reading = reading_settings({key: options.pop(key) for key in READING})
     from recbole_conf.serving.recommend import recommendations
 
     ids = None if users is None else users.split(",")
-    _write(recommendations(_opened(run, model, calibrator, output), ids, **given(options)), output)
+    fitted = _opened(
+        run, model, calibrator, output, *(options[name] for name in ("history", "items", "exclude"))
+    )
+    _write(recommendations(fitted, ids, reading=reading, **given(options)), output)
 
 
-def _opened(run: str, model: str | None, calibrator: str | None, output: str | None, *inputs: str) -> Fitted:
+def _opened(
+    run: str, model: str | None, calibrator: str | None, output: str | None, *inputs: str | None
+) -> Fitted:
     """The run, unless `output` would overwrite one of its files, its data or another input."""
     from recbole_conf.store.saved import open_run
 
@@ -72,7 +106,7 @@ def _opened(run: str, model: str | None, calibrator: str | None, output: str | N
     if output is not None and (target := Path(output).expanduser()).exists():
         if target.is_dir():
             raise UserError(f"--output must name a file, and {target} is a folder.")
-        protected = [*opened.own_files(), *(Path(name).expanduser() for name in inputs)]
+        protected = [*opened.own_files(), *(Path(name).expanduser() for name in inputs if name)]
         if target.is_file() and any(path.exists() and target.samefile(path) for path in protected):
             raise UserError(
                 f"--output would overwrite {target}, which is an input or the run's. Choose another file."

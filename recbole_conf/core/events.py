@@ -27,6 +27,7 @@ class Events:
         shape: The numbers of users and of items, each with the padding id 0.
         extras: Further columns of the data, by name, which only a model reads.
         as_of: For a history that ends at a moment: that moment. It and `times` are then in seconds.
+        are_weights: Whether `ratings` stand for kinds of event: 1 for a hit, and the weight of any other kind.
     """
 
     users: np.ndarray
@@ -36,6 +37,7 @@ class Events:
     shape: tuple[int, int]
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
     as_of: float | None = None
+    are_weights: bool = False
 
     @classmethod
     def joined(cls, *parts: Events | None) -> Events:
@@ -48,7 +50,35 @@ class Events:
                 [np.full(size, np.nan) if values is None else values for values, size in found]
             )
 
-        return cls(column("users"), column("items"), column("ratings"), column("times"), given[0].shape)
+        columns = column("users"), column("items"), column("ratings"), column("times")
+        return cls(*columns, given[0].shape, are_weights=any(part.are_weights for part in given))
+
+    @classmethod
+    def of_queries(cls, queries: Queries, n_items: int) -> Events:
+        """Their histories, with each query's row as its user."""
+        history, (rows, positions) = queries.history, queries.history.entries()
+        ratings, times = (
+            None if values is None else values[positions] for values in (history.ratings, history.times)
+        )
+        shape = len(queries), n_items
+        return cls(
+            rows, history.items[positions], ratings, times, shape, {}, queries.as_of, history.are_weights
+        )
+
+    def not_in(self, earlier: Events) -> Events:
+        """Those that repeat neither an event of `earlier` nor one another, in user, item, time and rating."""
+        if self.times is not None and earlier.times is not None:
+            earlier = earlier.take(earlier.times >= self.times.min(initial=np.inf))
+        both = Events.joined(earlier, self)
+        keys = [
+            both.users,
+            both.items,
+            *(np.nan_to_num(np.asarray(v), nan=np.inf) for v in (both.times, both.ratings)),
+        ]
+        order = np.lexsort(keys)
+        is_first = np.ones(len(both), bool)
+        is_first[order[1:]] = np.any([key[order[1:]] != key[order[:-1]] for key in keys], axis=0)
+        return self.take(is_first[len(earlier) :])
 
     def followed_by(self, later: Events) -> Events:
         """These and then `later`, which has the same columns."""
@@ -58,7 +88,7 @@ class Events:
         )
         extras = {name: np.concatenate([values, later.extras[name]]) for name, values in self.extras.items()}
         users, items = np.r_[self.users, later.users], np.r_[self.items, later.items]
-        return Events(users, items, ratings, times, self.shape, extras, later.as_of)
+        return Events(users, items, ratings, times, self.shape, extras, later.as_of, self.are_weights)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -66,6 +96,15 @@ class Events:
     @cached_property
     def pairs(self) -> PairSet:
         return PairSet(self.users, self.items, self.shape)
+
+    @cached_property
+    def had(self) -> PairSet:
+        """The pairs that a user has had. One who only viewed an item has not."""
+        return self.relevant(1) if self.are_weights else self.pairs
+
+    @cached_property
+    def last_time(self) -> float:
+        return np.nan if self.times is None else float(np.fmax.reduce(self.times, initial=np.nan))
 
     @cached_property
     def rated(self) -> Events:
@@ -81,9 +120,11 @@ class Events:
     @cached_property
     def disliked(self) -> PairSet:
         """The pairs whose latest rating is a dislike."""
+        return self.rated_below_one() if self.has_dislikes else PairSet.empty(self.shape)
+
+    def rated_below_one(self) -> PairSet:
+        """By each pair's latest rating."""
         rated = self.rated
-        if not self.has_dislikes:
-            return PairSet.empty(self.shape)
         if rated.times is not None:
             rated = rated.take(np.argsort(np.nan_to_num(rated.times, nan=-np.inf), kind="stable"))
         latest = rated.take(rated.one_for_each_pair("last"))
@@ -92,7 +133,16 @@ class Events:
     def take(self, rows: np.ndarray) -> Events:
         ratings, times = (None if values is None else values[rows] for values in (self.ratings, self.times))
         extras = {name: values[rows] for name, values in self.extras.items()}
-        return Events(self.users[rows], self.items[rows], ratings, times, self.shape, extras, self.as_of)
+        return Events(
+            self.users[rows],
+            self.items[rows],
+            ratings,
+            times,
+            self.shape,
+            extras,
+            self.as_of,
+            self.are_weights,
+        )
 
     def is_hit(self, threshold: float | None) -> np.ndarray:
         return (
@@ -106,10 +156,13 @@ class Events:
         return self.pairs if threshold is None else self.take(self.is_hit(threshold)).pairs
 
     def one_for_each_pair(self, keep: str) -> np.ndarray:
-        """The position of each pair's `first` or `last` event, ascending. One with no rating erases no rating."""
+        """The position of each pair's `first` or `last` event, ascending.
+
+        One with no rating erases no rating, nor does a light kind of event erase a heavier one.
+        """
         order = np.arange(len(self))
         if keep == "last" and self.ratings is not None:
-            order = np.argsort(~np.isnan(self.ratings), kind="stable")
+            order = np.argsort(self.ratings if self.are_weights else ~np.isnan(self.ratings), kind="stable")
         return np.sort(order[~pd.Index((self.users * self.shape[1] + self.items)[order]).duplicated(keep)])
 
     def queries(self, users: np.ndarray) -> Queries:
@@ -120,4 +173,11 @@ class Events:
     def _histories(self) -> Histories:
         by_user = self.take(np.argsort(self.users, kind="stable"))
         counts = np.bincount(self.users, minlength=self.shape[0])
-        return Histories(by_user.items, by_user.ratings, by_user.times, np.cumsum(counts) - counts, counts)
+        return Histories(
+            by_user.items,
+            by_user.ratings,
+            by_user.times,
+            np.cumsum(counts) - counts,
+            counts,
+            self.are_weights,
+        )

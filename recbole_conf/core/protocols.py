@@ -77,6 +77,13 @@ class Event(Protocol):
     def is_measured(self) -> np.ndarray:
         """For each user, whether their confidence was measured. If not, it is NaN."""
 
+    @property
+    def usual_ratio(self) -> float:
+        """The hits of this event for each hit of a calibration label, over all users."""
+
+    def for_strangers(self) -> Event:
+        """The same for users who are given by a history, whatever their numbers."""
+
     def ceiling(self, users: np.ndarray) -> np.ndarray:
         """The highest chance that a calibration label of each user can have."""
 

@@ -13,7 +13,7 @@ from recbole_conf.core.pairs import spans
 class Histories:
     """Lists of events of differing lengths. List n is the `counts[n]` entries from `starts[n]` on.
 
-    A selection shares the three arrays of events, so it costs nothing to make.
+    A selection shares the three arrays of events, so it costs nothing to make. `are_weights` is as in `Events`.
     """
 
     items: np.ndarray
@@ -21,6 +21,7 @@ class Histories:
     times: np.ndarray | None
     starts: np.ndarray
     counts: np.ndarray
+    are_weights: bool = False
 
     def __getitem__(self, rows: np.ndarray | slice) -> Histories:
         return replace(self, starts=self.starts[rows], counts=self.counts[rows])
@@ -29,10 +30,28 @@ class Histories:
         """For every event: the number of its list, and its position in the arrays."""
         return spans(self.starts, self.counts)
 
-    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """For every event: the number of its list, and its item."""
+    def had(self) -> tuple[np.ndarray, np.ndarray]:
+        """For every event by which a user has had an item: the number of its list, and that item."""
         rows, positions = self.entries()
+        if self.are_weights:
+            is_hit = self.weights(positions) >= 1
+            rows, positions = rows[is_hit], positions[is_hit]
         return rows, self.items[positions]
+
+    def weights(self, positions: np.ndarray) -> np.ndarray:
+        """Of these events, in a new array."""
+        if self.are_weights and self.ratings is not None:
+            return self.ratings[positions].astype(np.float32)
+        return np.ones(len(positions), np.float32)
+
+    def of_items_below(self, limit: int) -> Histories:
+        rows, positions = self.entries()
+        is_kept = self.items[positions] < limit
+        kept, counts = positions[is_kept], np.bincount(rows[is_kept], minlength=len(self.counts))
+        ratings, times = (None if values is None else values[kept] for values in (self.ratings, self.times))
+        return Histories(
+            self.items[kept], ratings, times, np.cumsum(counts) - counts, counts, self.are_weights
+        )
 
 
 @dataclass(frozen=True)

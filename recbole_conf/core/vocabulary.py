@@ -11,6 +11,8 @@ import pandas as pd
 
 from recbole_conf.core.events import Events
 
+_FEW_IDS = 100
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -28,6 +30,17 @@ class Vocabulary:
     def numbers(self, ids: np.ndarray | pd.Series) -> np.ndarray:
         """Each id's number; 0 for one that the data did not have."""
         return self._index.get_indexer(pd.Index(ids, object)) + 1
+
+    def found(self, ids: np.ndarray) -> np.ndarray:
+        """The numbers of ids from outside, however they are spelt."""
+        if len(ids) <= _FEW_IDS and all(one in self._index for one in ids):  # which spares pandas's overhead
+            return np.array([self._index.get_loc(one) + 1 for one in ids], np.int64)
+        return self.numbers(self.respelt(ids))
+
+    def extended(self, ids: pd.Series) -> Vocabulary:
+        """With those of `ids` that are new after its own, in sorted order."""
+        new = pd.unique(ids.to_numpy(object)[self.numbers(ids) == 0])
+        return Vocabulary(np.concatenate([self.ids, np.sort(new)]))
 
     def respelt(self, ids: np.ndarray | pd.Series) -> np.ndarray:
         """Ids from outside as the data spells them. pandas may write 3 as 3.0, so either finds both."""

@@ -6,17 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import torch
 
 from recbole_conf.calibration.combiner import Combiner
 from recbole_conf.calibration.methods import OURS, methods_by_name, new_calibrator
 from recbole_conf.calibration.rating_calibrator import RatingCalibrator
-from recbole_conf.calibration.risk import Lists
 from recbole_conf.core.arrays import Columns, concatenate
 from recbole_conf.core.protocols import Calibrator
 from recbole_conf.evaluation import samples
-from recbole_conf.evaluation.stack_samples import as_hit_sample, fit_combiner, stack_sample
 from recbole_conf.model.stack.scorer import StackScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor
@@ -102,31 +99,5 @@ def calibrate_lists(
     return replace(recommender, calibrators=fit_to_hits([sample], len(fold.relevant), methods, only_main))
 
 
-def fit_to_candidates(
-    stack_samples: Sequence[Any], n_hits: int, methods: Sequence[str], seed: int
-) -> Calibration:
-    """A stack's networks, and then its calibrators on what each network says of the users whom it did not see."""
-    combiner = fit_combiner(stack_samples, seed)
-    if not methods:
-        return Calibration(combiner=combiner)
-    hit_samples = [as_hit_sample(sample, combiner) for sample in stack_samples]
-    return Calibration(fit_to_hits(hit_samples, n_hits, methods), combiner=combiner)
-
-
-def with_combiner(
-    recommender: CalibratedRecommender, fold: Fold, methods: Sequence[str], seed: int
-) -> CalibratedRecommender:
-    sample = stack_sample(recommender, fold, can_spare([fold]))
-    return fit_to_candidates([sample], len(fold.relevant), methods, seed).applied_to(recommender)
-
-
 def calibrate_ratings(predictor: RatingPredictor, fold: Fold) -> RatingPredictor:
     return replace(predictor, calibrator=fit_to_ratings([samples.rating_sample(predictor, fold)], predictor))
-
-
-def as_evidence(list_sample: Columns, calibrator: Calibrator, depth: int) -> Lists:
-    """Spare users' lists in a window, with the confidences that this calibrator gives them."""
-    places, shape = (list_sample["row"], list_sample["rank"] - 1), (list_sample["row"].max() + 1, depth)
-    confidence, is_hit = np.full(shape, -1, np.float32), np.zeros(shape, bool)
-    confidence[places], is_hit[places] = calibrator.predict(list_sample), list_sample["hit"]
-    return Lists.plain(confidence, is_hit)

@@ -16,6 +16,7 @@ from recbole_conf.recommender.calibrated import Assessment, CalibratedRecommende
 from recbole_conf.recommender.rating_predictor import RatingPredictor
 from recbole_conf.splitting.folds import Fold
 
+FEWEST_HITS = 20  # from which anything is said of the popular list
 _SPARE_SHARE, _MOST_SPARE = 0.3, 10_000
 _MOST_USERS, _MOST_OF_A_KIND_IN_A_WINDOW = 12_000, 3000
 _DEEP_SHARE, _FEW_USERS = 0.2, 800
@@ -56,13 +57,19 @@ class UserSample:
             _MOST_OF_A_KIND_IN_A_WINDOW if fold.asks_everyone else _MOST_USERS,
             np.zeros(len(keys)),
         )
+        if fold.most_sampled:
+            most = fold.most_sampled // (
+                4 if fold.asks_everyone else 1
+            )  # two kinds, in each of several windows
         has_hit = fold.relevant.counts[users] > 0
         for kind in (users[has_hit], users[~has_hit]):
             chosen = _some(kind, most, keys)
             weights[chosen] = len(kind) / max(len(chosen), 1) if fold.asks_everyone else 1
         users = np.flatnonzero(weights)
         # Deep misses say little each, so only a share is taken; but all where few users would make that noisy.
-        deep_share = _DEEP_SHARE if fold.asks_everyone else np.clip(_FEW_USERS / len(users), _DEEP_SHARE, 1)
+        deep_share = (
+            _DEEP_SHARE if fold.asks_everyone else np.clip(_FEW_USERS / max(len(users), 1), _DEEP_SHARE, 1)
+        )
         return cls(users, weights, keys, deep_share)
 
 
@@ -94,7 +101,7 @@ def band_width_at(ranks: np.ndarray) -> np.ndarray:
 
 def are_misses(fold: Fold, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """Of pairs that are open to their users. One that the tested lists leave out is neither a hit nor a miss."""
-    is_miss = ~(fold.outcomes.pairs if fold.event.hides_outcomes else fold.relevant).contains(users, items)
+    is_miss = ~(fold.outcomes.had if fold.event.hides_outcomes else fold.relevant).contains(users, items)
     if fold.withheld is not None or fold.event.allows_repeats:  # a history alone is struck out already
         is_miss &= ~fold.hidden.contains(users, items)
     return is_miss
@@ -133,8 +140,13 @@ def labelled_pairs(assessment: Assessment, fold: Fold, chosen: UserSample) -> Co
 
 
 def promise_depth(topk: list[int]) -> int:
-    """The length of the lists that are kept, and so the longest for which a promise can be tested."""
+    """The longest lists for which a promise can be tested on kept ones."""
     return max(20, *topk)
+
+
+def kept_depth(topk: list[int]) -> int:
+    """Those are longer, so that items can be left out of them."""
+    return promise_depth(topk) + 30
 
 
 def list_sample(recommender: CalibratedRecommender, fold: Fold, depth: int) -> Columns:

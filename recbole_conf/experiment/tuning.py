@@ -6,9 +6,9 @@ from typing import Any
 
 from recbole_conf.configure import resolve
 from recbole_conf.core.errors import UserError
+from recbole_conf.fitting.training import deterministic
 from recbole_conf.metrics.keys import metric_of
 from recbole_conf.pipeline.execute import prepare
-from recbole_conf.pipeline.training import deterministic
 
 _ASKS = 20  # for each trial, before a space counts as used up
 

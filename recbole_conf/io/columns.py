@@ -35,6 +35,11 @@ _GRAPH = {
     "entity_id": "ENTITY_ID_FIELD",
 }
 ROLES = tuple(_USUAL)
+_KIND_NAMES = (
+    "eventtype",
+    "eventkind event eventname action actiontype behavior behaviortype behaviour",
+    "kind type",
+)
 _NAMES_FOR_IDS = ("title", "username", "customername")
 _LIKE_AN_ID = re.compile(r"(id|code|sku|asin|isbn|key|number)$")
 _OF_AN_EVENT = re.compile(
@@ -65,6 +70,17 @@ def matches(names: Sequence[str], field: str, role: str | None) -> list[int]:
         if found := [place for place, name in enumerate(folded) if name in group]:
             return [names.index(field)] if names.count(field) == 1 else found
     return []
+
+
+def kind_column(source: object, names: Sequence[str], field: str) -> int:
+    """The position of the column that says what kind of event a row is."""
+    folded = [_folded(name) for name in names]
+    for group in _KIND_NAMES if _folded(field) == _KIND_NAMES[0] else (_folded(field),):
+        if len(found := [place for place, name in enumerate(folded) if name in group.split()]) == 1:
+            return found[0]
+    raise UserError(
+        f"event_kinds needs one column of kinds, and {source} has {', '.join(names[:30])}. KIND_FIELD names it."
+    )
 
 
 def locate_columns(

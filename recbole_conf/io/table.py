@@ -96,6 +96,8 @@ class Table:
             if needs_ids and (lacking := frame[self.ids].isna().any(axis=1)).any():
                 omissions.add("without an id", frame.index[lacking])
                 frame = frame[~lacking]
+            if self.settings["event_kinds"] and (rating := self.settings["RATING_FIELD"]) in frame:
+                frame = frame[frame[rating] != 0]  # a kind with no weight
             yield frame
         omissions.report(self.name, self.grid.unit)
 
@@ -126,7 +128,13 @@ class Table:
                 f"In {self.name}, '{self.names[alone.pop()]}' holds a time of day and no date. "
                 f"Name the column of dates with TIME_FIELD, or leave times out with --unload_col.inter=[{time}]."
             )
-        places = columns.locate_columns(self.name, names, fields, self.roles)
+        rating = self.settings["RATING_FIELD"]
+        has_kinds = bool(self.settings["event_kinds"]) and rating in fields and len(self.ids) == 2
+        places = columns.locate_columns(
+            self.name, names, [f for f in fields if f != rating or not has_kinds], self.roles
+        )
+        if has_kinds:  # their weights take the place of the ratings
+            places[rating] = columns.kind_column(self.name, names, self.settings["KIND_FIELD"])
         needs_clock = len(clocks) == 1 and time in places and times.are_bare_dates(sample[places[time]])
         return places, clocks[0] if needs_clock else None
 
@@ -140,6 +148,8 @@ class Table:
             return values.sequences(cells, kind, self.settings["seq_separator"], self.place)
         if field == self.settings["TIME_FIELD"]:
             return cells if self.settings["time_format"] else times.whole_numbers(cells)
+        if field == self.settings["RATING_FIELD"] and self.settings["event_kinds"] and len(self.ids) == 2:
+            return values.kind_weights(cells, self.settings["event_kinds"], self.place)
         return values.numbers(cells, self.place)
 
     def _by_position(self, sample: pd.DataFrame) -> list[str]:

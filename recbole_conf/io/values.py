@@ -1,12 +1,13 @@
 """A column of cells as ids or numbers. `place` is the start of a message, up to the line number."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from recbole_conf.core.errors import UserError
+from recbole_conf.core.errors import UserError, suggest
 
 NOTHING = ("", "na", "n/a", "nan", "null", "none")
 _TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -57,6 +58,20 @@ def numbers(cells: pd.Series, place: str) -> pd.Series:
             line = cells.index[np.argmax(codes == code)]
             raise UserError(f"{place} {line}: {cells.name} must be a number, not '{texts[code]}'.")
     return _series(parsed[codes], cells)
+
+
+def kind_weights(cells: pd.Series, kinds: Mapping[str, float | str], place: str) -> pd.Series:
+    """1 for a kind of event that is a hit, and else its weight. Letter case does not matter."""
+    weights = {kind.casefold(): 1.0 if weight == "hit" else float(weight) for kind, weight in kinds.items()}
+    codes, texts = distinct_texts(cells)
+    found = np.array([weights.get(text.casefold(), np.nan) for text in texts])[codes]
+    if np.isnan(found).any():
+        first = np.isnan(found).argmax()
+        raise UserError(
+            f"{place} {cells.index[first]}: event_kinds does not name the kind '{texts[codes[first]]}'."
+            f"{suggest(texts[codes[first]], kinds)} A weight of 0 leaves a kind out."
+        )
+    return _series(found, cells)
 
 
 def sequences(cells: pd.Series, kind: str, separator: str, place: str) -> pd.Series:

@@ -49,6 +49,10 @@ class Abilities:
     folds_in: bool = False
     has_members: bool = False
 
+    @property
+    def takes_histories(self) -> bool:
+        return self.scores_histories or self.folds_in
+
     def with_methods_of(self, model: object) -> Abilities:
         return replace(
             self,

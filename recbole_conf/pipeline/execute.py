@@ -14,10 +14,10 @@ from recbole_conf.core.version import __version__
 from recbole_conf.evaluation.list_metrics import require_measurable
 from recbole_conf.evaluation.metric_trial import try_own_metrics
 from recbole_conf.finished_run import Run
+from recbole_conf.fitting.training import deterministic
 from recbole_conf.pipeline.forecast_run import ForecastRun
 from recbole_conf.pipeline.held_out_run import HeldOutRun
 from recbole_conf.pipeline.outputs import Stopwatch, write_run
-from recbole_conf.pipeline.training import deterministic
 from recbole_conf.settings.files import dump_settings
 from recbole_conf.settings.sections import Settings
 from recbole_conf.store import folder

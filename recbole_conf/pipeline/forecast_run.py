@@ -13,31 +13,24 @@ from typing import Any
 
 import numpy as np
 
-from recbole_conf.assembly import require_memory
+from recbole_conf.assembly import is_folded_in, require_memory, takes_histories
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.forecast_plan import ForecastPlan
 from recbole_conf.backend.loading import note_repeats
-from recbole_conf.calibration.risk import Lists
 from recbole_conf.configure import Setup
-from recbole_conf.core.arrays import Columns
 from recbole_conf.core.clock import date_of, span_in_words
 from recbole_conf.core.events import Events
-from recbole_conf.evaluation import samples
-from recbole_conf.evaluation.calibrate import (
-    Calibration,
-    as_evidence,
-    can_spare,
-    fit_to_candidates,
-    fit_to_hits,
-    fit_to_ratings,
-)
+from recbole_conf.core.protocols import Event
+from recbole_conf.evaluation import evidence
+from recbole_conf.evaluation.calibrate import Calibration, can_spare
 from recbole_conf.evaluation.evaluate import Outcome, evaluate, exported_scores
-from recbole_conf.evaluation.stack_samples import as_list_sample, spare_sample, stack_sample, unflattered
+from recbole_conf.evaluation.history_calibration import HistoryCases
+from recbole_conf.evaluation.stack_samples import unflattered
+from recbole_conf.fitting.stack_training import StackTraining, training_of
+from recbole_conf.fitting.training import Training, require_ratings, stops_early
 from recbole_conf.model.training_ratings import TrainingRatings
 from recbole_conf.pipeline.outputs import Findings, Stopwatch, calibration_record
 from recbole_conf.pipeline.rivals import rival_metrics
-from recbole_conf.pipeline.stack_training import StackTraining, training_of
-from recbole_conf.pipeline.training import Training, require_ratings, stops_early
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.splitting.backtest import CALIBRATION_WINDOWS
@@ -59,12 +52,13 @@ class ForecastRun:
         self.setup = self._completed(setup)
         self.folds, whole = [window.fold for window in plan.windows], plan.whole.history
         self.spares = can_spare(self.folds[:_TEST])
-        self.split, self.depth = (
-            Split.whole(whole, plan.whole.left_out),
-            samples.promise_depth(setup.settings.evaluation.topk),
+        self.split = Split.whole(whole, plan.whole.left_out)
+        self.history_cases = HistoryCases.of(
+            self.setup.settings, self.spares, self.folds[1], is_folded_in(self.setup)
         )
         if not setup.settings.data.repeatable:
-            note_repeats(len(whole) - len(whole.pairs), len(whole))
+            hits = whole.take(whole.is_hit(1)) if whole.are_weights else whole
+            note_repeats(len(hits) - len(hits.pairs), len(hits))
         logger.info(
             "%s: %d users, %d items and %d events. Forecasting %s ahead; --horizon=none gives RecBole's split.",
             setup.settings.dataset,
@@ -111,9 +105,19 @@ class ForecastRun:
             last_record = training.fit_like(record, Checkpoint(path))
         with watch.timing("calibrate"):
             recommender = training.recommender(plan.log.event_for(plan.whole.history, plan.backtest.horizon))
-            calibration = self._calibration(steps[1:], recommender)
+            served = steps[1:]
+            calibration = evidence.learn(served, recommender, setup.settings)
             recommender = calibration.applied_to(recommender)
-            past_lists = [self._evidence(step["lists"], calibration) for step in steps if "lists" in step]
+            past_lists = [
+                evidence.with_confidences(lists, calibration, setup.settings)
+                for step in served
+                for lists in step["lists"]
+            ]
+            of_histories = self.history_cases.learn(
+                [step["histories"] for step in served],
+                self._of_histories(training, recommender.event),
+                calibration,
+            )
         with watch.timing("evaluate"):
             rivals = rival_metrics(setup, plan.windows[_TEST])
         fitted = Fitted(
@@ -125,6 +129,7 @@ class ForecastRun:
             recommender,
             np.zeros(0, np.int64),
             past_lists,
+            history_calibration=of_histories,
         )
         return fitted, Findings(
             valid=steps[_LAST_CALIBRATION]["metrics"],
@@ -175,9 +180,9 @@ class ForecastRun:
             training.fit_like(record, checkpoint)
         with watch.timing("calibrate"):
             recommender = training.recommender(fold.event)
-            step = self._samples(recommender, number)
+            step = self._gather(training, recommender, number)
             if number == _LAST_CALIBRATION:
-                step["calibration"] = self._calibration([*earlier, step], recommender).state()
+                step["calibration"] = evidence.learn([*earlier, step], recommender, settings).state()
         with watch.timing("evaluate"):
             if number == _LAST_CALIBRATION:
                 recommender = Calibration.restore(step["calibration"], methods).applied_to(recommender)
@@ -189,40 +194,18 @@ class ForecastRun:
                 step["outcome"] = asdict(evaluate(recommender, fold, settings))
         return step
 
-    def _samples(self, recommender: CalibratedRecommender, number: int) -> Step:
-        fold = self.folds[number]
-        step: Step = {"n_hits": len(fold.relevant)}
-        is_calibrated = bool(self.setup.settings.evaluation.calibration)
-        # A promise is tested in the windows of the calibrator that is served.
-        keeps_lists = is_calibrated and self.spares and number > 0 and len(samples.spare_users(fold))
-        if self.setup.spec.abilities.has_members:
-            step["hits"] = stack_sample(recommender, fold, self.spares)
-            if keeps_lists:
-                step["lists"] = spare_sample(recommender, fold)
-        elif is_calibrated:
-            step["hits"] = samples.hit_sample(recommender, fold, self.spares)
-            if keeps_lists:
-                step["lists"] = samples.list_sample(recommender, fold, self.depth)
-            if recommender.ratings:
-                step["ratings"] = samples.rating_sample(recommender.ratings, fold)
+    def _gather(
+        self, training: Training | StackTraining, recommender: CalibratedRecommender, number: int
+    ) -> Step:
+        fold, settings = self.folds[number], self.setup.settings
+        step = evidence.gather(recommender, fold, self.spares, settings)
+        if number > 0:  # the windows of the calibrators that are served
+            step["lists"] = evidence.gather_lists(recommender, fold, settings) if self.spares else []
+            step["histories"] = self.history_cases.gather(self._of_histories(training, fold.event), fold)
         return step
 
-    def _evidence(self, lists: Columns, calibration: Calibration) -> Lists:
-        if calibration.combiner:
-            lists = as_list_sample(lists, calibration.combiner, self.depth)
-        return as_evidence(lists, calibration.of_lists["main"], self.depth)
-
-    def _calibration(self, steps: Sequence[Step], recommender: CalibratedRecommender) -> Calibration:
-        settings, n_hits = self.setup.settings, sum(step["n_hits"] for step in steps)
-        methods = settings.evaluation.calibration
-        if self.setup.spec.abilities.has_members:
-            return fit_to_candidates([step["hits"] for step in steps], n_hits, methods, settings.run.seed)
-        if not methods:
-            return Calibration()
-        of_lists = fit_to_hits([step["hits"] for step in steps], n_hits, methods)
-        if not recommender.ratings:
-            return Calibration(of_lists)
-        return Calibration(of_lists, fit_to_ratings([step["ratings"] for step in steps], recommender.ratings))
+    def _of_histories(self, training: Training | StackTraining, event: Event) -> CalibratedRecommender | None:
+        return training.recommender(event, of_histories=True) if takes_histories(self.setup) else None
 
     def _announce(self, done: int, history: Events) -> None:
         purpose = ("to calibrate",) * CALIBRATION_WINDOWS + ("to test", "to serve")

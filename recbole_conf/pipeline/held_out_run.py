@@ -6,22 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
+from recbole_conf.assembly import is_folded_in, takes_histories
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.loading import plan_of, split_source
 from recbole_conf.configure import Setup
-from recbole_conf.evaluation.calibrate import (
-    calibrate_lists,
-    calibrate_ratings,
-    can_spare,
-    with_combiner,
-)
+from recbole_conf.evaluation import evidence
+from recbole_conf.evaluation.calibrate import Calibration, can_spare
 from recbole_conf.evaluation.evaluate import evaluate, exported_scores
+from recbole_conf.evaluation.history_calibration import HistoryCalibration, HistoryCases
 from recbole_conf.evaluation.samples import spare_users
 from recbole_conf.evaluation.stack_samples import unflattered
+from recbole_conf.fitting.stack_training import StackTraining, training_of
+from recbole_conf.fitting.training import Training, require_ratings
 from recbole_conf.pipeline.outputs import Findings, Stopwatch, calibration_record
 from recbole_conf.pipeline.refit import Refit
-from recbole_conf.pipeline.stack_training import training_of
-from recbole_conf.pipeline.training import require_ratings
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.stack_members import with_members
@@ -65,12 +63,20 @@ class HeldOutRun:
         fold, spares = self.plan.calibration, can_spare([self.plan.calibration])
         with watch.timing("calibrate"):
             recommender = self.calibrated(training.recommender(self.plan.test.event))
+            of_histories = self._for_histories(training, Calibration.of(recommender))
         with watch.timing("evaluate"):
             valid = evaluate(unflattered(recommender, fold, spares), fold, settings)
             scores = exported_scores(unflattered(recommender, fold, spares), fold, settings)
         spare = spare_users(fold) if spares else np.zeros(0, np.int64)
         fitted = Fitted(
-            setup.spec, settings, training.dataset, self.split, training.model, recommender, spare
+            setup.spec,
+            settings,
+            training.dataset,
+            self.split,
+            training.model,
+            recommender,
+            spare,
+            history_calibration=of_histories,
         )
         if settings.run.refit and len(self.split.valid):
             with watch.timing("refit"):
@@ -99,19 +105,16 @@ class HeldOutRun:
         )
 
     def calibrated(self, recommender: CalibratedRecommender) -> CalibratedRecommender:
-        settings = self.setup.settings
-        if self.setup.spec.abilities.has_members:
-            return with_combiner(
-                recommender, self.plan.calibration, settings.evaluation.calibration, settings.run.seed
-            )
-        if not settings.evaluation.calibration:
-            return recommender
-        if len(self.plan.calibration.users):
-            recommender = calibrate_lists(
-                recommender, self.plan.calibration, self.setup.settings.evaluation.calibration
-            )
-        if recommender.ratings:
-            recommender = replace(
-                recommender, ratings=calibrate_ratings(recommender.ratings, self.plan.calibration)
-            )
-        return recommender
+        fold, settings = self.plan.calibration, self.setup.settings
+        found = evidence.gather(recommender, fold, can_spare([fold]), settings)
+        return evidence.learn([found], recommender, settings).applied_to(recommender)
+
+    def _for_histories(self, training: Training | StackTraining, own: Calibration) -> HistoryCalibration:
+        fold, setup = self.plan.calibration, self.setup
+        cases = HistoryCases.of(setup.settings, can_spare([fold]), fold, is_folded_in(setup))
+        of_histories = (
+            training.recommender(self.plan.test.event, of_histories=True) if takes_histories(setup) else None
+        )
+        return cases.learn(
+            [cases.gather(of_histories, replace(fold, event=self.plan.test.event))], of_histories, own
+        )

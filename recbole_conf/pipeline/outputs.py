@@ -75,6 +75,7 @@ def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) 
         "event": event_record(fitted),
         "valid": findings.valid,
         "test": test.metrics,
+        "updates": [],
         "rivals": findings.rivals,
         "refit": fitted.split.is_refitted,
         "seconds": watch.seconds,

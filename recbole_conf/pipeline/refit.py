@@ -14,8 +14,8 @@ from recbole_conf.backend.loading import plan_of
 from recbole_conf.configure import Setup
 from recbole_conf.evaluation.calibrate import Calibration
 from recbole_conf.evaluation.samples import promise_depth
+from recbole_conf.fitting.stack_training import training_of
 from recbole_conf.model.training_ratings import TrainingRatings
-from recbole_conf.pipeline.stack_training import training_of
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.serving.promise import validation_lists
 from recbole_conf.splitting.split import Split
@@ -37,8 +37,9 @@ class Refit:
     def __init__(self, first: Fitted, record: Mapping[str, Any]) -> None:
         self.split, self.record = first.split, record
         self.calibration, self.stated = Calibration.of(first.recommender), _confidences(first)
+        self.of_histories = first.history_calibration
         depth = promise_depth(first.settings.evaluation.topk)
-        self.lists = validation_lists(first, depth) if first.recommender.calibrators else []
+        self.lists = validation_lists(first, depth, are_kept=True) if first.recommender.calibrators else []
 
     def carry_out(self, setup: Setup, training_rows: Dataset, checkpoint: Checkpoint) -> Fitted:
         logger.info("Fitting again, with the validation rows.")
@@ -59,7 +60,9 @@ class Refit:
             fitted = Fitted(
                 setup.spec, setup.settings, training.dataset, split, training.model, recommender, nobody
             )
-            return replace(fitted, lists_before_refit=next(iter(self.lists), None))
+            return replace(
+                fitted, lists_before_refit=next(iter(self.lists), None), history_calibration=self.of_histories
+            )
 
         return fitted_with(replace(split, odds_factor=self._odds_factor(_confidences(fitted_with(split)))))
 

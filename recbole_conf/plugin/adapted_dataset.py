@@ -10,9 +10,9 @@ from recbole_conf.assembly import require_memory
 from recbole_conf.backend import patches
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.knowledge_dataset import KnowledgeDataset
+from recbole_conf.fitting.training import training_rows
 from recbole_conf.pipeline.execute import prepare
 from recbole_conf.pipeline.held_out_run import HeldOutRun
-from recbole_conf.pipeline.training import training_rows
 from recbole_conf.plugin.adapted_config import AdaptedConfig
 
 

@@ -11,9 +11,9 @@ from recbole_conf.backend import patches
 from recbole_conf.backend.loading import plan_of
 from recbole_conf.core.errors import UserError
 from recbole_conf.evaluation.evaluate import evaluate
+from recbole_conf.fitting.training import Training, deterministic
 from recbole_conf.metrics import keys
 from recbole_conf.pipeline.held_out_run import HeldOutRun
-from recbole_conf.pipeline.training import Training, deterministic
 from recbole_conf.plugin.adapted_config import AdaptedConfig
 from recbole_conf.plugin.adapted_dataset import AdaptedDataset
 from recbole_conf.plugin.stock_training import refuse_model_file

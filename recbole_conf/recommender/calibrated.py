@@ -68,12 +68,28 @@ class CalibratedRecommender:
             found.append({name: np.where(has_score, column, np.nan) for name, column in columns.items()})
         return {name: values[np.argsort(order)] for name, values in concatenate(found).items()}
 
-    def recommend(self, queries: Queries, k: int, hidden: PairSet) -> Columns:
-        """`row`, `item`, `rank`, `score` and the confidences of each query's best `k` items outside `hidden`."""
-        found = []
+    def recommend(
+        self,
+        queries: Queries,
+        k: int,
+        hidden: PairSet,
+        owners: np.ndarray | None = None,
+        allowed: np.ndarray | None = None,
+    ) -> Columns:
+        """`row`, `item`, `rank`, `score` and the confidences of each query's best `k` items outside `hidden`.
+
+        Args:
+            owners: Each query's user in `hidden`, if that is not its own.
+            allowed: For each item, whether a list may hold it. The confidences do not depend on this.
+        """
+        found, owners = [], queries.users if owners is None else owners
         for block in self.blocks(len(queries)):
             assessment = self.assess(queries[block])
-            assessment.leave_out(hidden.places(queries.users[block]))
+            assessment.leave_out(hidden.places(owners[block]))
+            if allowed is not None:
+                assessment.listable.masked_fill_(
+                    torch.as_tensor(~allowed, device=assessment.listable.device), -torch.inf
+                )
             top = assessment.top(k)
             top |= assessment.confidences(top["row"], top["item"], top["score"])
             found.append(top | {"row": top["row"] + block.start})

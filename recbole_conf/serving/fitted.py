@@ -1,17 +1,23 @@
 """All that a finished run needs in order to answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from recbole_conf.assembly import build_recommender, is_folded_in, require_histories, takes_histories
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.calibration.risk import Lists
+from recbole_conf.configure import Setup
 from recbole_conf.core.events import Events
 from recbole_conf.core.pairs import PairSet
+from recbole_conf.core.vocabulary import Vocabularies
+from recbole_conf.evaluation.calibrate import Calibration
+from recbole_conf.evaluation.history_calibration import HistoryCalibration
 from recbole_conf.recommender.calibrated import CalibratedRecommender
+from recbole_conf.recommender.popular import PopularList
 from recbole_conf.registry.spec import ModelSpec
 from recbole_conf.settings.sections import Settings
 from recbole_conf.splitting.split import Split
@@ -20,17 +26,36 @@ _PRIOR_USERS = 256
 
 
 @dataclass(frozen=True)
+class PendingLists:
+    """The places of a forecast's lists at the moment `as_of`, which wait for their horizon to pass."""
+
+    as_of: float
+    users: np.ndarray
+    items: np.ndarray
+    confidence: np.ndarray
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """What holds for users whom the model was trained on, while an updated run folds every user in."""
+
+    calibration: Calibration
+    past_lists: Sequence[Lists]
+
+
+@dataclass(frozen=True)
 class Fitted:
     """A recommender, with the ids and the histories of the users whom it knows.
 
     Attributes:
-        dataset: The rows that `model` was fitted on: one for each pair of `split.history`.
+        dataset: The rows that `model` was fitted on: one for each pair that `split.history` had then.
         split: For a forecast, every event is in `train`.
         spare_users: Those whom the calibrators did not see, on whose validation rows a promise is tested.
         past_lists: If the calibrators learned from later events: spare users' lists in each window of those,
             on which a promise is then tested.
         has_audited_ratings: Whether the calibrator of ratings learned from an audit's.
-        lists_before_refit: If the model has since learned the validation rows: the spare users' lists before that.
+        lists_before_refit: If the model or the histories have changed since validation: the spare users' lists then.
+        grown_names: If an update has added events that the model has not learned: the ids, the new ones included.
     """
 
     spec: ModelSpec
@@ -43,6 +68,59 @@ class Fitted:
     past_lists: Sequence[Lists] | None = None
     has_audited_ratings: bool = False
     lists_before_refit: Lists | None = None
+    history_calibration: HistoryCalibration = field(default_factory=HistoryCalibration)
+    grown_names: Vocabularies | None = None
+    set_aside: SetAside | None = None
+    pending: PendingLists | None = None
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.spec, self.settings)
+
+    @property
+    def names(self) -> Vocabularies:
+        return self.grown_names or self.dataset.vocabularies
+
+    @property
+    def is_ahead_of_model(self) -> bool:
+        return self.grown_names is not None
+
+    @cached_property
+    def scores_everyone_by_history(self) -> bool:
+        return self.is_ahead_of_model and takes_histories(self.setup)
+
+    def require_histories(self) -> None:
+        if not self._takes_histories:
+            require_histories(self.setup)
+
+    def recommender_for(self, case: str) -> CalibratedRecommender:
+        """For a user who is `known` to the model, or given by a `usual` or a `short` history."""
+        return self._known if case == "known" else self._of_histories[case]
+
+    @cached_property
+    def _takes_histories(self) -> bool:
+        return takes_histories(self.setup)
+
+    @cached_property
+    def _known(self) -> CalibratedRecommender:
+        """Without the calibrators that are only there to be compared with."""
+        calibrators = self.recommender.calibrators
+        return replace(self.recommender, calibrators={"main": calibrators["main"]} if calibrators else {})
+
+    @cached_property
+    def _of_histories(self) -> dict[str, CalibratedRecommender]:
+        own, measured = Calibration.of(self._known), self.history_calibration
+        bare, nothing = self.recommender, Calibration(combiner=own.combiner)
+        if is_folded_in(self.setup) and not self.is_ahead_of_model:
+            bare = build_recommender(
+                self.setup, self.model, self.dataset, self.split.history, bare.event, True
+            )
+            own = nothing
+        bare = replace(bare, event=bare.event.for_strangers())
+        return {
+            "usual": (measured.usual or own).applied_to(bare),
+            "short": (measured.short or nothing).applied_to(bare),
+        }
 
     @cached_property
     def held_out(self) -> Events:
@@ -54,7 +132,7 @@ class Fitted:
         """The pairs that no list holds."""
         if self.recommender.event.allows_repeats:
             return Events.joined(self.held_out, self.split.history).disliked
-        return self.split.history.pairs | self.held_out.pairs
+        return self.split.history.had | self.held_out.had
 
     @cached_property
     def is_held_out_of_timed_data(self) -> bool:
@@ -63,9 +141,18 @@ class Fitted:
         return self.recommender.event.horizon is None and times is not None and not np.isnan(times).all()
 
     @cached_property
-    def most_popular(self) -> np.ndarray:
-        """All items, the one with the most users first."""
-        return 1 + np.argsort(-self.split.history.pairs.item_counts[1:], kind="stable")
+    def popular(self) -> PopularList:
+        return PopularList(self.split.history, self.recommender.event.horizon)
+
+    @cached_property
+    def popular_chances(self) -> np.ndarray:
+        """The confidence of each place of the popular list, for a user with no history."""
+        calibrator = self.history_calibration.of_popular
+        return (
+            calibrator.predict(self.popular.features())
+            if calibrator
+            else np.full(len(self.popular.items), np.nan)
+        )
 
     @cached_property
     def mean_scores(self) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from recbole_conf.calibration.risk import EVEN_STEPS, PROPORTIONAL_STEPS, Lists, choose_threshold
 from recbole_conf.core.errors import UserError
+from recbole_conf.evaluation.samples import kept_depth
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.settings.checking import checked
 from recbole_conf.settings.types import Count, Level
@@ -18,7 +19,7 @@ class Promise:
     """`served` is the share of the `users` tested who would get a list at `threshold`.
 
     `windows` is the number of past windows in which it passed; 0 if it was tested on validation rows.
-    `is_refitted` says that the model was fitted again after that test.
+    `is_refitted` says that the run was refitted or updated after that test.
     """
 
     threshold: float
@@ -42,8 +43,8 @@ class Promise:
             )
         if self.is_refitted:
             return (
-                f"{start} Before the refit, lists of up to {self.k} cut there had a mean precision clearly above "
-                f"{self.min_precision:g}, on {tested}. The model has changed since, so this is no guarantee."
+                f"{start} Before the refit or update, lists of up to {self.k} cut there had a mean precision "
+                f"clearly above {self.min_precision:g}, on {tested}. The run has changed since, so this is no guarantee."
             )
         caveat = (
             ""
@@ -56,7 +57,15 @@ class Promise:
         )
 
 
-def promise(fitted: Fitted, min_precision: float, k: int, risk: float, held_out: bool) -> Promise:
+def promise(
+    fitted: Fitted,
+    min_precision: float,
+    k: int,
+    risk: float,
+    held_out: bool,
+    allowed: np.ndarray | None = None,
+) -> Promise:
+    """`allowed` says of each item whether a list may hold it. The promise is tested on lists of those."""
     level, risk, k = (
         checked(Level, min_precision, "min_precision"),
         checked(Level, risk, "risk"),
@@ -64,8 +73,8 @@ def promise(fitted: Fitted, min_precision: float, k: int, risk: float, held_out:
     )
     require_confidence(fitted, held_out)
     is_from_windows = fitted.past_lists is not None
-    are_kept = is_from_windows or fitted.split.is_refitted
-    if not (tested := _kept_lists(fitted, k) if are_kept else validation_lists(fitted, k)):
+    are_kept = is_from_windows or fitted.lists_before_refit is not None
+    if not (tested := _kept_lists(fitted, k, allowed) if are_kept else validation_lists(fitted, k, allowed)):
         raise UserError(f"A precision of {level:g} cannot be promised: there are too few users to test it.")
     latest, steps = tested[-1], PROPORTIONAL_STEPS if is_from_windows else EVEN_STEPS
     if (threshold := choose_threshold(tested, level, risk, steps)) is None:
@@ -84,7 +93,7 @@ def promise(fitted: Fitted, min_precision: float, k: int, risk: float, held_out:
         served,
         latest.exchangeable,
         len(tested) * is_from_windows,
-        fitted.split.is_refitted,
+        are_kept and not is_from_windows,
     )
 
 
@@ -100,7 +109,7 @@ def require_confidence(fitted: Fitted, held_out: bool) -> None:
         )
 
 
-def _kept_lists(fitted: Fitted, k: int) -> list[Lists]:
+def _kept_lists(fitted: Fitted, k: int, allowed: np.ndarray | None) -> list[Lists]:
     windows = fitted.past_lists or []
     if fitted.past_lists is None and fitted.lists_before_refit:
         windows = [fitted.lists_before_refit]
@@ -108,17 +117,20 @@ def _kept_lists(fitted: Fitted, k: int) -> list[Lists]:
         raise UserError(
             f"This run kept past lists of {windows[0].k} items. To test longer ones, train with {k} in topk."
         )
-    return [replace(lists, k=k) for lists in windows]
+    return [replace(lists if allowed is None else lists.only(allowed), k=k) for lists in windows]
 
 
-def validation_lists(fitted: Fitted, k: int) -> list[Lists]:
-    """The spare users' lists, deep enough to hold k items beside their validation items."""
+def validation_lists(
+    fitted: Fitted, k: int, allowed: np.ndarray | None = None, are_kept: bool = False
+) -> list[Lists]:
+    """The spare users' lists, deep enough to hold k items beside their validation items; deeper if `are_kept`."""
     users, split, allows_repeats = fitted.spare_users, fitted.split, fitted.recommender.event.allows_repeats
     if not len(users):
         return []
-    depth = min(k + int(split.valid.pairs.counts[users].max()), 20 * k, split.train.shape[1])
-    hidden = split.train.disliked if allows_repeats else split.train.pairs
-    found = fitted.recommender.recommend(split.train.queries(users), depth, hidden)
+    length = kept_depth([k]) if are_kept else k
+    depth = min(length + int(split.valid.pairs.counts[users].max()), 20 * k, split.train.shape[1])
+    hidden = split.train.disliked if allows_repeats else split.train.had
+    found = fitted.recommender.recommend(split.train.queries(users), depth, hidden, allowed=allowed)
     pairs = users[found["row"]], found["item"]
 
     def matrix(values: np.ndarray, empty: object) -> np.ndarray:
@@ -128,10 +140,11 @@ def validation_lists(fitted: Fitted, k: int) -> list[Lists]:
 
     lists = Lists(
         confidence=matrix(np.nan_to_num(found["confidence"], nan=-1), -1.0),
-        is_valid=matrix(split.valid.pairs.contains(*pairs), False),
+        is_valid=matrix(split.valid.had.contains(*pairs), False),
         is_hit=matrix(split.valid.relevant(fitted.settings.evaluation.lowest_hit).contains(*pairs), False),
         ratio=split.ratios[users],
         k=k,
+        items=matrix(found["item"], 0),
         exchangeable=split.is_exchangeable and not allows_repeats,
     )
     return [lists]

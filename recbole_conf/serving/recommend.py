@@ -1,22 +1,41 @@
 """Lists of items that users have not had, with or without a promised precision."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from recbole_conf.core.arrays import Columns, concatenate
 from recbole_conf.core.errors import UserError
-from recbole_conf.io.values import tokens, unwrapped
 from recbole_conf.serving import wording
+from recbole_conf.serving.asked import Asked, asked_by_history
 from recbole_conf.serving.fitted import Fitted
+from recbole_conf.serving.given_ids import allowed_items, user_ids
+from recbole_conf.serving.new_events import read_history
 from recbole_conf.serving.promise import FORECAST_REMEDY, promise, require_confidence
+from recbole_conf.serving.user_tables import TableSource
 from recbole_conf.settings.checking import checked
 from recbole_conf.settings.types import Count, Share
 
 logger = logging.getLogger(__name__)
 
-_COLUMNS = ["user_id", "item_id", "rank", "score", "raw_confidence", "confidence", "known"]
+_NUMBERS = ("score", "raw_confidence", "confidence")
+
+
+@dataclass(frozen=True)
+class ListRules:
+    """Attributes:
+    allowed: For each item, whether a list may hold it; None for all.
+    threshold: The lowest confidence that is listed.
+    shows_confidence: False where the run's figure is not of the event that these lists are about.
+    """
+
+    k: int
+    allowed: np.ndarray | None = None
+    threshold: float | None = None
+    shows_confidence: bool = True
 
 
 def recommendations(
@@ -27,72 +46,131 @@ def recommendations(
     min_precision: float | None = None,
     risk: float = 0.1,
     held_out: bool = False,
+    history: TableSource | None = None,
+    items: object = None,
+    exclude: object = None,
+    reading: Mapping[str, object] | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """The lists of a block of users at a time, in the order asked for."""
-    k, vocabulary = checked(Count, k, "k"), fitted.dataset.vocabularies.users
-    threshold = _threshold(fitted, k, min_confidence, min_precision, risk, held_out)
-    if is_withheld := fitted.is_held_out_of_timed_data and not held_out:
-        logger.warning(
-            "confidence is empty: this run's is not the chance of what users do next. %s", FORECAST_REMEDY
+    """The lists of a block of users at a time, in the order asked for. `Run.recommend` explains the arguments."""
+    if history is not None and min_precision is not None:
+        raise UserError(
+            "A precision is promised for the run's own users. With a history, use min_confidence."
         )
-    else:
-        logger.info("%s", wording.about_new_items(fitted))
-    ids = vocabulary.ids[1:] if users is None else _user_ids(users)
-    numbers = vocabulary.numbers(vocabulary.respelt(ids))
-    if len(unknown := ids[numbers == 0]):
-        fate = "the most popular items" if threshold is None else "no list, since their confidence is unknown"
-        logger.warning(
-            "%d users are not in the data, such as '%s'. They get %s.", len(unknown), unknown[0], fate
+    allowed = allowed_items(fitted, items, exclude)
+    rules = list_rules(fitted, k, allowed, min_confidence, min_precision, risk, held_out)
+    asked = _asked(fitted, users, history, reading or {})
+    _say_what_is_stated(fitted, asked, rules)
+    served, expected, n_listed = 0, 0.0, 0
+    for block in fitted.recommender.blocks(len(asked.ids)):
+        lists = lists_of(fitted, asked[block], rules)
+        yield pd.DataFrame(lists, copy=False)
+        if rules.threshold is not None:
+            served, n_listed = served + len(pd.unique(lists["user_id"])), n_listed + len(lists["rank"])
+            expected += lists["confidence"].sum()
+    if rules.threshold is not None:
+        logger.info(
+            "%d of %d users got a list. Of the %d items listed, about %.*f should be hits.",
+            served,
+            len(asked.ids),
+            n_listed,
+            int(expected < 10),
+            expected,
         )
-    for block in fitted.recommender.blocks(len(ids)):
-        lists = _lists(fitted, ids[block], numbers[block], k)
-        if is_withheld:
-            lists["confidence"] = np.nan
-        yield lists if threshold is None else lists[lists.confidence >= threshold]
 
 
-def _threshold(
+def list_rules(
     fitted: Fitted,
     k: int,
-    min_confidence: float | None,
-    min_precision: float | None,
-    risk: float,
-    held_out: bool,
-) -> float | None:
+    allowed: np.ndarray | None,
+    min_confidence: float | None = None,
+    min_precision: float | None = None,
+    risk: float = 0.1,
+    held_out: bool = False,
+) -> ListRules:
+    k, threshold = checked(Count, k, "k"), None
     if min_confidence is not None and min_precision is not None:
         raise UserError("Give min_confidence or min_precision, not both: the second chooses the first.")
     if min_precision is not None:
-        logger.info("%s", promised := promise(fitted, min_precision, k, risk, held_out))
-        return promised.threshold
-    if min_confidence is not None:
+        logger.info("%s", promised := promise(fitted, min_precision, k, risk, held_out, allowed))
+        threshold = promised.threshold
+    elif min_confidence is not None:
         require_confidence(fitted, held_out)
-        return checked(Share, min_confidence, "min_confidence")
-    return None
+        threshold = checked(Share, min_confidence, "min_confidence")
+    return ListRules(k, allowed, threshold, held_out or not fitted.is_held_out_of_timed_data)
 
 
-def _user_ids(users: object) -> np.ndarray:
-    if isinstance(users, pd.DataFrame):
-        if "user_id" not in users:
-            raise UserError("A frame of users needs a column user_id.")
-        users = users["user_id"]
-    users = unwrapped(users)
-    listed = [users] if isinstance(users, str) or not isinstance(users, Iterable) else list(users)
-    if not len(ids := tokens(pd.Series(listed, dtype=object)).dropna().unique()):
-        raise UserError("users is empty. Leave it out to recommend for all users.")
-    return ids
-
-
-def _lists(fitted: Fitted, ids: np.ndarray, numbers: np.ndarray, k: int) -> pd.DataFrame:
+def lists_of(fitted: Fitted, asked: Asked, rules: ListRules) -> Columns:
+    """The columns that `recommend` gives. Nothing is logged."""
     parts = []
-    if len(known := np.flatnonzero(numbers)):
-        found = fitted.recommender.recommend(fitted.split.history.queries(numbers[known]), k, fitted.hidden)
-        parts.append(pd.DataFrame(found | {"row": known[found["row"]]}))
-    if len(unknown := np.flatnonzero(numbers == 0)):
-        popular = fitted.most_popular[:k]
-        rows, places = np.divmod(np.arange(len(unknown) * len(popular)), len(popular))
-        parts.append(pd.DataFrame({"row": unknown[rows], "item": popular[places], "rank": places + 1}))
-    lists = pd.concat(parts).sort_values("row", kind="stable")
-    item_ids = fitted.dataset.vocabularies.items.ids[lists["item"]]
-    return lists.assign(user_id=ids[lists.row], item_id=item_ids, known=numbers[lists.row] > 0).reindex(
-        columns=_COLUMNS
+    for rows, recommender in asked.cases(fitted):
+        if recommender is None:
+            found = _popular_lists(fitted, len(rows), rules)
+        else:
+            found = recommender.recommend(
+                asked.queries[rows], rules.k, asked.hidden, asked.owners[rows], rules.allowed
+            )
+        numbers = {name: found.get(name, np.full(len(found["row"]), np.nan)) for name in _NUMBERS}
+        parts.append({"row": rows[found["row"]], "item": found["item"], "rank": found["rank"]} | numbers)
+    lists = concatenate(parts)
+    if not rules.shows_confidence:
+        lists["confidence"][:] = np.nan
+    kept = np.argsort(lists["row"], kind="stable")
+    if rules.threshold is not None:
+        kept = kept[lists["confidence"][kept] >= rules.threshold]
+    rows = lists["row"][kept]
+    ids = {"user_id": asked.ids[rows], "item_id": fitted.names.items.ids[lists["item"][kept]]}
+    return (
+        ids
+        | {name: lists[name][kept] for name in ("rank", *_NUMBERS)}
+        | {"known": asked.queries.users[rows] > 0}
     )
+
+
+def _popular_lists(fitted: Fitted, n_users: int, rules: ListRules) -> Columns:
+    items = fitted.popular.items
+    places = (np.arange(len(items)) if rules.allowed is None else np.flatnonzero(rules.allowed[items]))[
+        : rules.k
+    ]
+    one = {
+        "item": items[places],
+        "rank": np.arange(1, len(places) + 1),
+        "confidence": fitted.popular_chances[places],
+    }
+    return {name: np.tile(values, n_users) for name, values in one.items()} | {
+        "row": np.repeat(np.arange(n_users), len(places))
+    }
+
+
+def _asked(
+    fitted: Fitted, users: object, history: TableSource | None, reading: Mapping[str, object]
+) -> Asked:
+    if history is None:
+        return Asked.by_id(fitted, fitted.names.users.ids[1:] if users is None else user_ids(users))
+    rows = read_history(fitted, history, reading)
+    if users is not None:
+        ids = fitted.names.users.respelt(user_ids(users))
+        if len(absent := ids[~pd.Index(ids).isin(rows.user_id)]):
+            raise UserError(f"Only the history's users get lists, and '{absent[0]}' is not among them.")
+        rows = rows[rows.user_id.isin(ids)]
+    return asked_by_history(fitted, rows)
+
+
+def _say_what_is_stated(fitted: Fitted, asked: Asked, rules: ListRules) -> None:
+    if not rules.shows_confidence:
+        logger.warning(
+            "confidence is empty: this run's is not the chance of what users do next. %s", FORECAST_REMEDY
+        )
+    elif logger.isEnabledFor(logging.INFO):
+        logger.info("%s", wording.about_new_items(fitted, asked.by_history))
+    if staleness := wording.staleness(fitted):
+        logger.warning("%s", staleness)
+    strangers: Iterable[np.ndarray] = (
+        rows for rows, recommender in asked.cases(fitted) if recommender is None
+    )
+    for rows in strangers:
+        logger.warning(
+            "The run knows nothing of %d users, such as '%s'. They get the most popular items. %s",
+            len(rows),
+            asked.ids[rows[0]],
+            wording.about_strangers(fitted) if rules.shows_confidence else "",
+        )

@@ -1,6 +1,8 @@
 """The sentences that say what a run's confidence is the probability of."""
 
-from recbole_conf.core.clock import DAY, date_of, span_in_words
+import time
+
+from recbole_conf.core.clock import DAY, PLAINLY_DATED, date_of, span_in_words
 from recbole_conf.serving.fitted import Fitted
 
 
@@ -18,10 +20,13 @@ def event_record(fitted: Fitted) -> dict[str, object]:
     return record
 
 
-def about_lists(fitted: Fitted) -> str:
-    event, as_of = fitted.recommender.event, fitted.split.history.as_of
+def about_lists(fitted: Fitted, as_of: float | None = None) -> str:
+    """`as_of` is the moment of the lists, if that is not the run's own."""
+    event, as_of = fitted.recommender.event, as_of or fitted.split.history.as_of
     threshold = fitted.settings.evaluation.lowest_hit
     rated = "" if threshold is None else f", with a rating of {threshold:g} or more"
+    if kinds := fitted.settings.data.event_kinds:
+        rated = f", in an event of the kind {' or '.join(kind for kind in kinds if kinds[kind] == 'hit')}"
     if event.horizon and as_of is not None:
         again = ", again or for the first time," if event.allows_repeats else ""
         what = (
@@ -35,8 +40,10 @@ def about_lists(fitted: Fitted) -> str:
     return f"An item's confidence is the chance that {what}."
 
 
-def about_new_items(fitted: Fitted) -> str:
+def about_new_items(fitted: Fitted, by_history: bool = False) -> str:
     """For lists that leave out every held-out row, where the event itself cannot come true."""
+    if by_history and fitted.recommender.event.horizon:
+        return f"{about_lists(fitted)} For a user with later events, that time starts at their last one."
     if fitted.past_lists is not None:
         return about_lists(fitted)
     if fitted.is_held_out_of_timed_data:
@@ -46,6 +53,25 @@ def about_new_items(fitted: Fitted) -> str:
         f"{about_lists(fitted)} Here that stands for their record growing by the held-out share ({share:.0%}), "
         "with rows like those it has."
     )
+
+
+def about_strangers(fitted: Fitted) -> str:
+    """Of the popular list's confidence."""
+    if not fitted.history_calibration.of_popular:
+        return "Their confidence was not measured, so it is empty, and they get no list under a threshold."
+    if fitted.past_lists is None:
+        return "Its confidence is the share of all users who have the item among their held-out rows."
+    return (
+        "Its confidence is the chance that a new user takes the item in that time, given that they take any."
+    )
+
+
+def staleness(fitted: Fitted) -> str | None:
+    """A warning, if the time that the forecast is about has passed."""
+    horizon, as_of = fitted.recommender.event.horizon, fitted.split.history.as_of
+    if not horizon or as_of is None or as_of < PLAINLY_DATED[0] or time.time() <= as_of + horizon:
+        return None
+    return f"This forecast's horizon ended at {date_of(as_of + horizon)}. `recbole-conf update` brings in later events."
 
 
 def about_ratings(fitted: Fitted) -> str:

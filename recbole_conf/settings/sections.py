@@ -32,6 +32,7 @@ from recbole_conf.settings.types import (
     Anything,
     Choice,
     Count,
+    Dropout,
     Interval,
     Level,
     ListOf,
@@ -86,6 +87,21 @@ def _column_order(names: list[str]) -> list[str]:
     return names
 
 
+def _kind_weight(typed: object) -> object:
+    if str(typed).strip().lower() == "hit":
+        return "hit"
+    try:
+        return checked(Dropout, typed)
+    except UserError:
+        raise ValueError(f"must be hit, or a weight from 0 to under 1, not {typed!r}.") from None
+
+
+def _kinds(kinds: dict[str, object]) -> dict[str, object]:
+    if "hit" not in kinds.values():
+        raise ValueError("must name a kind that is a hit, as in {purchase: hit, view: 0.2}.")
+    return kinds
+
+
 def _methods(typed: object) -> object:
     """True stands for our own calibrator, and False for none."""
     try:
@@ -118,6 +134,7 @@ TimeUnit = Choice[
         "yyyymmdd",
     ]
 ]
+KindWeight = Annotated[Any, BeforeValidator(_kind_weight)]
 PartName = Annotated[Text, BeforeValidator(as_source)]  # or a class, which becomes module:Class
 CalibrationMethods = Annotated[ListOf[PartName], BeforeValidator(_methods)]
 Horizon = Annotated[str | None, BeforeValidator(_horizon)]
@@ -193,6 +210,10 @@ class DataSettings(Section):
     horizon: Horizon = Field(
         description="forecast this far ahead, as in 30d; none for RecBole's split; auto: from your own dated file"
     )
+    event_kinds: Maybe[Annotated[MappingOf[KindWeight], AfterValidator(_kinds)]] = Field(
+        description="which kinds of event are hits, and the others' weights: {purchase: hit, view: 0.2}"
+    )
+    KIND_FIELD: Text = Field(description="the column of those kinds")
     repeatable: bool = Field(description="lists may hold what the user has had")
     ties: Choice[Literal["seed", "file"]] = Field(
         description="what orders rows of equal time in a split by time"

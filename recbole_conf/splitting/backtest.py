@@ -102,11 +102,12 @@ class Later:
     """Events after a history, by the history's numbers, which are 0 for an id that it lacks.
 
     Attributes:
-        item_codes: A number for each event's item that tells unknown items apart too.
+        item_codes: A number for each event's item that tells unknown items apart too, and `user_codes` likewise.
     """
 
     events: Events
     item_codes: np.ndarray
+    user_codes: np.ndarray
 
     def fold(
         self,
@@ -127,8 +128,12 @@ class Later:
         shape = later.shape[0], int(self.item_codes.max(initial=0)) + 1
         users, codes = later.users[of_new_items], self.item_codes[of_new_items]
         _, firsts = np.unique(PairSet(users, codes, shape).position(users, codes), return_index=True)
+        n_codes = int(self.user_codes.max(initial=0)) + 1
         return replace(
             fold,
+            newcomers=replace(later, users=self.user_codes, shape=(n_codes, later.shape[1])).take(
+                ~of_known_user
+            ),
             outcomes=later.take(of_known_user & is_listable),
             out_of_reach=later.take(of_new_items[firsts]),
         )

@@ -28,6 +28,8 @@ class Fold:
     most_users: If set, only a fixed sample of the users is asked about.
     asks_everyone: Whether users with nothing to find get lists too.
     out_of_reach: Relevant outcomes of items that the history lacks. They count against accuracy.
+    newcomers: In a window, the events of users who have no history. They are numbered among themselves.
+    most_sampled: If set, calibrators learn from at most this many users.
     """
 
     history: Events
@@ -41,6 +43,8 @@ class Fold:
     most_users: int | None = None
     asks_everyone: bool = False
     out_of_reach: Events | None = None
+    newcomers: Events | None = None
+    most_sampled: int | None = None
 
     @cached_property
     def relevant(self) -> PairSet:
@@ -64,7 +68,7 @@ class Fold:
 
     @cached_property
     def known(self) -> PairSet:
-        return self.history.pairs if self.withheld is None else self.history.pairs | self.withheld.pairs
+        return self.history.had if self.withheld is None else self.history.had | self.withheld.had
 
     @cached_property
     def hidden(self) -> PairSet:

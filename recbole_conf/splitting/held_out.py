@@ -4,7 +4,7 @@ Calibrators learn p, the chance that an item is a validation item. With r test r
 the item is a test item with chance r p, so p cannot pass 1 / (1 + r).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ class AmongValidationRows:
     """Test items are in the lists, and count as misses.
 
     Attributes:
-        ratios: Each user's r.
+        ratios: Each user's r. Here and in `is_measured`, a single entry stands for all users.
         is_measured: Whether validation had each user, or mostly had their like. The others get no figure.
         odds_factor: What the odds are multiplied by, which is 1 unless the model was refitted.
     """
@@ -32,14 +32,23 @@ class AmongValidationRows:
     def hides_outcomes(self) -> bool:
         return not self.allows_repeats
 
+    @property
+    def usual_ratio(self) -> float:
+        return float(np.median(self.ratios[self.is_measured] if self.is_measured.any() else self.ratios))
+
+    def for_strangers(self) -> "AmongValidationRows":
+        return replace(self, ratios=np.full(1, self.usual_ratio), is_measured=np.ones(1, bool))
+
     def ceiling(self, users: np.ndarray) -> np.ndarray:
         # With repeats, an item can be among the validation rows and the test rows at once.
-        return np.ones(len(users)) if self.allows_repeats else 1 / (1 + self.ratios[users])
+        return np.ones(len(users)) if self.allows_repeats else 1 / (1 + self.ratios.take(users, mode="clip"))
 
     def probability(self, chance: np.ndarray, users: np.ndarray, inclusion: np.ndarray | float) -> np.ndarray:
-        of_hit, of_miss = self._chances(chance, self.ratios[users])
+        of_hit, of_miss = self._chances(chance, self.ratios.take(users, mode="clip"))
         return np.where(
-            self.is_measured[users], of_hit / (of_hit + inclusion * of_miss / self.odds_factor), np.nan
+            self.is_measured.take(users, mode="clip"),
+            of_hit / (of_hit + inclusion * of_miss / self.odds_factor),
+            np.nan,
         )
 
     def _chances(self, chance: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

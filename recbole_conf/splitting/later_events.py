@@ -1,6 +1,6 @@
 """The event "the user takes the item later on"."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,16 +11,23 @@ class AmongLaterEvents:
 
     Attributes:
         horizon: The seconds within which the user takes the item; None for a batch of events with no times.
-        is_measured: Whether each user has a history. The others get no figure.
+        is_measured: Whether each user has a history. The others get no figure. One entry stands for all.
+        odds_factor: What the odds are multiplied by, after the audits of updates.
     """
 
     horizon: float | None
     is_measured: np.ndarray
     allows_repeats: bool = False
+    odds_factor: float = 1.0
     hides_outcomes: bool = False
+    usual_ratio: float = 1.0
+
+    def for_strangers(self) -> "AmongLaterEvents":
+        return replace(self, is_measured=np.ones(1, bool))
 
     def ceiling(self, users: np.ndarray) -> np.ndarray:
         return np.ones(len(users))
 
     def probability(self, chance: np.ndarray, users: np.ndarray, inclusion: np.ndarray | float) -> np.ndarray:
-        return np.where(self.is_measured[users], chance, np.nan)
+        moved = chance * self.odds_factor / (1 + chance * (self.odds_factor - 1))
+        return np.where(self.is_measured.take(users, mode="clip"), moved, np.nan)

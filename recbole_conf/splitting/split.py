@@ -21,7 +21,7 @@ class Split:
     is_exchangeable: Whether held-out rows fall to validation or to test by chance.
     left_out: Pairs of known users and items that a filter removed. The users have had them all the same.
     is_refitted: Whether the model that is tested has learned the validation rows too.
-    odds_factor: What then keeps its confidence at the level that was calibrated.
+    odds_factor: What the calibrated odds are multiplied by, after a refit or the audits of updates.
     """
 
     train: Events
@@ -53,6 +53,14 @@ class Split:
     @property
     def parts(self) -> dict[str, Events]:
         return {"train": self.train, "valid": self.valid, "test": self.test}
+
+    def widened(self, shape: tuple[int, int]) -> Split:
+        """With room for more users and items."""
+        parts = {name: replace(part, shape=shape, extras={}) for name, part in self.parts.items()}
+        left_out = self.left_out and replace(self.left_out, shape=shape)
+        return replace(
+            self, train=parts["train"], valid=parts["valid"], test=parts["test"], left_out=left_out
+        )
 
     @cached_property
     def history(self) -> Events:

@@ -12,17 +12,23 @@ from recbole.utils import FeatureSource, FeatureType
 from recbole_conf.backend.config import Config
 from recbole_conf.backend.dataset import Dataset, source_name
 from recbole_conf.core.events import Events
+from recbole_conf.core.vocabulary import Vocabularies, Vocabulary
 from recbole_conf.splitting.split import Split
 
 
-def data_state(dataset: Dataset, split: Split) -> dict[str, Any]:
+def data_state(dataset: Dataset, split: Split, grown: Vocabularies | None = None) -> dict[str, Any]:
+    """`grown` are the ids of `split`, if an update has added events since the model was fitted."""
     sides = {name: vars(dataset)[name].interaction for name in dataset.feat_name_list if name != "inter_feat"}
     rows = dataset.events()
+    is_of_train = (
+        split.train.as_of is None and len(rows) == len(split.train) and not (grown or split.is_refitted)
+    )
     return {
         "parts": {name: _arrays(part) for name, part in split.parts.items()},
         "as_of": split.train.as_of,
         "left_out": None if split.left_out is None else _arrays(split.left_out),
-        "model_rows": None if split.train.as_of is None and len(rows) == len(split.train) else _arrays(rows),
+        "model_rows": None if is_of_train else _arrays(rows),
+        "grown_ids": grown and [grown.users.ids[dataset.user_num :], grown.items.ids[dataset.item_num :]],
         "training_extras": dict(rows.extras),
         "is_refitted": split.is_refitted,
         "odds_factor": split.odds_factor,
@@ -57,7 +63,9 @@ def state_digest(state: object) -> str:
     return total.hexdigest()
 
 
-def restore_data(state: dict[str, Any], kind: type[Dataset], config: Config) -> tuple[Dataset, Split]:
+def restore_data(
+    state: dict[str, Any], kind: type[Dataset], config: Config
+) -> tuple[Dataset, Split, Vocabularies | None]:
     dataset: Any = kind.__new__(kind)  # its constructor would read the files
     dataset.config, dataset.dataset_name, dataset.logger = (
         config,
@@ -75,9 +83,22 @@ def restore_data(state: dict[str, Any], kind: type[Dataset], config: Config) -> 
     dataset.feat_name_list = ["inter_feat", *state["sides"]]
     vars(dataset).update({name: Interaction(columns) for name, columns in state["sides"].items()})
 
+    names, grown = dataset.vocabularies, None
+    if later := state["grown_ids"]:
+        names = grown = Vocabularies(
+            *(
+                Vocabulary(np.concatenate([own.ids, ids]))
+                for own, ids in zip((names.users, names.items), later, strict=True)
+            )
+        )
+
     def events(arrays: dict[str, Any], **more: Any) -> Events:
-        shape = dataset.user_num, dataset.item_num
-        return Events(arrays["users"], arrays["items"], arrays["ratings"], arrays["times"], shape, **more)
+        columns = (arrays[name] for name in ("users", "items", "ratings", "times"))
+        more = {
+            "shape": (len(names.users), len(names.items)),
+            "are_weights": bool(config["event_kinds"]),
+        } | more
+        return Events(*columns, **more)
 
     parts = state["parts"]
     train, valid, test = (
@@ -88,13 +109,6 @@ def restore_data(state: dict[str, Any], kind: type[Dataset], config: Config) -> 
     rows = events(state["model_rows"] or parts["train"], extras=state["training_extras"])
     dataset.has_dislikes = train.has_dislikes
     left_out = state["left_out"] and events(state["left_out"])
-    return dataset.holding(rows), Split(
-        train,
-        valid,
-        test,
-        state["fixes_counts"],
-        state["is_exchangeable"],
-        left_out,
-        state["is_refitted"],
-        state["odds_factor"],
-    )
+    rules = state["fixes_counts"], state["is_exchangeable"]
+    split = Split(train, valid, test, *rules, left_out, state["is_refitted"], state["odds_factor"])
+    return dataset.holding(rows), split, grown

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -83,6 +84,31 @@ def claim(settings: Settings, fingerprint: str, last_file: str | None = None) ->
             (path / _UNFINISHED).unlink()
             if is_new:
                 path.rmdir()
+
+
+@contextmanager
+def appearing_whole(target: Path) -> Iterator[Path]:
+    """Where to write a run so that `target` appears whole or not at all. What a killed attempt left is replaced."""
+    target = target.resolve()
+    partial = target.with_name(f".{target.name}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(lock := partial.with_suffix(".lock"), blocking=False):
+            check_free(str(target))
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            try:
+                yield partial
+                if target.exists():
+                    target.rmdir()
+                partial.rename(target)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+        lock.unlink(missing_ok=True)
+    except Timeout:
+        raise UserError(f"Another run is writing to {target}. Choose another output_dir.") from None
+    except OSError as error:
+        raise WriteError(f"Cannot write {target}: {error.strerror}.") from error
 
 
 def _drop_checkpoints(path: Path) -> None:

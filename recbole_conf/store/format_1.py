@@ -10,7 +10,7 @@ from recbole_conf.store.contents import Contents
 # The settings that a folder of format 1 may lack, with the values under which its run was made.
 _LATER_SETTINGS: dict[str, object] = {"min_epochs": 0, "drop_unseen_items": False}
 _LATER_SETTINGS |= {"horizon": None, "repeatable": False, "ties": "file", "time_unit": None, "columns": None}
-_LATER_SETTINGS |= {"export_scores": 0, "refit": False}
+_LATER_SETTINGS |= {"export_scores": 0, "refit": False, "event_kinds": None, "KIND_FIELD": "event_type"}
 
 
 def to_format_2(old: Contents) -> Contents:
@@ -18,7 +18,12 @@ def to_format_2(old: Contents) -> Contents:
     if "ratings" in old.result["calibration"]:  # the default for two levels has changed
         settings["confidence_delta"] = old.result["calibration"]["ratings"]["delta"]
     sentence = "An item's confidence is the chance that the item is among the user's held-out rows."
-    result = old.result | {"event": {"kind": "held_out", "sentence": sentence}, "rivals": {}, "refit": False}
+    result = old.result | {
+        "event": {"kind": "held_out", "sentence": sentence},
+        "rivals": {},
+        "updates": [],
+        "refit": False,
+    }
     return Contents(result, old.curves, settings, _model(old.model), _data(old.data, old.settings))
 
 
@@ -34,6 +39,16 @@ def _model(old: dict[str, Any]) -> dict[str, Any]:
         "past_lists": None,
         "lists_before_refit": None,
         "combiner": None,
+        "scale": None,
+        "histories": {
+            "shortest_usual": 1,
+            "usual": None,
+            "short": None,
+            "of_popular": None,
+            "past_lists": [],
+        },
+        "set_aside": None,
+        "pending": None,
         "has_audited_ratings": False,
         "rating_calibrator": old["rating_calibrator"],
         "spare_users": old["spare_users"],
@@ -55,6 +70,7 @@ def _data(old: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
         "left_out": None,
         "is_refitted": False,
         "odds_factor": 1.0,
+        "grown_ids": None,
         "model_rows": None,
         "training_extras": {field: values.numpy() for field, values in sides.pop("inter_feat").items()},
         "fixes_counts": "RS" in rule["split"] and rule["group_by"] == "user" and not from_files,

@@ -6,22 +6,21 @@ from typing import Any
 
 from recbole_conf.assembly import build_recommender
 from recbole_conf.backend import patches
-from recbole_conf.backend.loading import dataset_class, plan_of
+from recbole_conf.backend.loading import dataset_class, served_event
 from recbole_conf.calibration.methods import check_methods
 from recbole_conf.calibration.risk import Lists
 from recbole_conf.configure import Setup
-from recbole_conf.core.clock import span_in_seconds
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.own_code import as_source, class_name, is_source
+from recbole_conf.distributions import RatingScale
 from recbole_conf.evaluation.calibrate import Calibration
-from recbole_conf.model.training_ratings import TrainingRatings
+from recbole_conf.evaluation.history_calibration import HistoryCalibration
 from recbole_conf.registry.lookup import find
 from recbole_conf.registry.own_parts import model_named
-from recbole_conf.serving.fitted import Fitted
+from recbole_conf.serving.fitted import Fitted, PendingLists, SetAside
 from recbole_conf.settings.checking import checked
 from recbole_conf.settings.sections import GENERAL_KEYS, CalibrationMethods, Settings
 from recbole_conf.settings.types import parsed
-from recbole_conf.splitting.later_events import AmongLaterEvents
 from recbole_conf.store import format_1
 from recbole_conf.store.contents import Contents, read_contents
 from recbole_conf.store.data_state import data_state, restore_data
@@ -50,21 +49,23 @@ class SavedRun:
 
 
 def save_run(path: Path, fitted: Fitted, result: dict[str, Any], curves: dict[str, Any]) -> SavedRun:
-    spec, past_lists = fitted.spec, None
-    if fitted.past_lists is not None:
-        past_lists = [{"confidence": lists.confidence, "is_hit": lists.is_hit} for lists in fitted.past_lists]
+    aside, ratings = fitted.set_aside, fitted.recommender.ratings
     model = {
-        "own_class": spec.origin == "user",
-        "model": model_state(fitted.model, Setup(spec, fitted.settings)),
+        "own_class": fitted.spec.origin == "user",
+        "model": model_state(fitted.model, fitted.setup),
+        "scale": ratings and asdict(ratings.features.scale),
         **Calibration.of(fitted.recommender).state(),
+        "histories": fitted.history_calibration.state(),
         "spare_users": fitted.spare_users,
-        "past_lists": past_lists,
+        "past_lists": None if fitted.past_lists is None else list(map(asdict, fitted.past_lists)),
         "lists_before_refit": fitted.lists_before_refit and asdict(fitted.lists_before_refit),
         "has_audited_ratings": fitted.has_audited_ratings,
+        "set_aside": aside
+        and aside.calibration.state() | {"past_lists": list(map(asdict, aside.past_lists))},
+        "pending": fitted.pending and asdict(fitted.pending),
     }
-    contents = Contents(
-        result, curves, fitted.settings.flat(), model, data_state(fitted.dataset, fitted.split)
-    )
+    data = data_state(fitted.dataset, fitted.split, fitted.grown_names)
+    contents = Contents(result, curves, fitted.settings.flat(), model, data)
     return SavedRun(path, contents.write(path), curves, fitted)
 
 
@@ -90,36 +91,34 @@ def open_run(
     methods = _methods(path, contents.settings["calibration"], calibrator)
     values = contents.settings | {"use_gpu": use_gpu, "gpu_id": gpu_id, "calibration": methods}
     setup = _setup(values, model_named(model_class))
-    dataset, split = restore_data(contents.data, dataset_class(setup.settings), setup.config())
-    if split.is_refitted and setup.spec.abilities.predicts_ratings:  # whose levels are those of its first fit
-        scale = TrainingRatings(dataset.config, dataset.holding(split.train)).scale
-        dataset = dataset.configured(dataset.config.replace(fixed_scale=scale))
+    config = setup.config().replace(fixed_scale=saved["scale"] and RatingScale(**saved["scale"]))
+    dataset, split, grown = restore_data(contents.data, dataset_class(setup.settings), config)
     try:
         model = restore_model(saved["model"], setup, dataset, split.history)
     except RuntimeError as error:
         raise UserError(f"The weights in {path} do not fit {setup.spec.name}: {error}") from error
 
-    settings, past_lists = setup.settings, saved["past_lists"]
-    if past_lists is None:
-        event = plan_of(split, dataset.vocabularies, settings).test.event
-    else:
-        horizon = span_in_seconds(settings.data.horizon) if settings.data.horizon else None
-        event = AmongLaterEvents(horizon, split.history.pairs.counts > 0, settings.data.repeatable)
-        past_lists = [Lists.plain(window["confidence"], window["is_hit"]) for window in past_lists]
-    recommender = Calibration.restore(saved, settings.evaluation.calibration).applied_to(
-        build_recommender(setup, model, dataset, split.history, event)
+    event = served_event(
+        split, grown or dataset.vocabularies, setup.settings, saved["past_lists"] is not None
     )
+    bare = build_recommender(setup, model, dataset, split.history, event, of_histories=grown is not None)
+    aside = saved["set_aside"]
     fitted = Fitted(
         setup.spec,
-        settings,
+        setup.settings,
         dataset,
         split,
         model,
-        recommender,
+        Calibration.restore(saved, methods).applied_to(bare),
         saved["spare_users"],
-        past_lists,
+        saved["past_lists"] and [Lists(**lists) for lists in saved["past_lists"]],
         saved["has_audited_ratings"],
         saved["lists_before_refit"] and Lists(**saved["lists_before_refit"]),
+        HistoryCalibration.restore(saved["histories"], methods),
+        grown,
+        aside
+        and SetAside(Calibration.restore(aside, methods), [Lists(**lists) for lists in aside["past_lists"]]),
+        saved["pending"] and PendingLists(**saved["pending"]),
     )
     return SavedRun(path, contents.result, contents.curves, fitted)
 

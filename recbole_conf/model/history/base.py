@@ -63,12 +63,13 @@ class HistoryModel(GeneralRecommender):
 
     @cached_property
     def training_matrix(self) -> sparse.csr_array:
-        """[users, items], with a 1 for each training pair."""
-        pairs = self.training_rows.pairs
+        """[users, items], with a 1 for each training pair, or the weight of its kind of event."""
+        rows, pairs = self.training_rows, self.training_rows.pairs
         starts = np.r_[pairs.starts, len(pairs)].astype(np.int32 if len(pairs) < 2**31 else np.int64)
-        return sparse.csr_array(
-            (np.ones(len(pairs), np.float32), pairs.items.astype(starts.dtype), starts), pairs.shape
-        )
+        values = np.ones(len(pairs), np.float32)
+        if rows.are_weights:
+            values[pairs.position(rows.users, rows.items)] = rows.ratings
+        return sparse.csr_array((values, pairs.items.astype(starts.dtype), starts), pairs.shape)
 
 
 class HistoryScorer:

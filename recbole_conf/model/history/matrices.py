@@ -19,12 +19,12 @@ def liked_entries(queries: Queries, everyone: Events) -> tuple[np.ndarray, np.nd
 
 
 def history_matrix(queries: Queries, everyone: Events, recent_items: float | None) -> sparse.csr_array:
-    """[queries, items], with a 1 for each item that the user took.
+    """[queries, items], with a 1 for each item that the user took, or the weight of its kind of event.
 
     With `recent_items`, an event weighs exp(-n / recent_items), where n events of the user came later.
     """
     rows, positions = liked_entries(queries, everyone)
-    weights, n_items = np.ones(len(rows), np.float32), everyone.shape[1]
+    weights, n_items = queries.history.weights(positions), everyone.shape[1]
     if recent_items and queries.history.times is not None:
         later = _later_events(rows, np.nan_to_num(queries.history.times[positions], nan=-np.inf))
         weights *= np.exp(-np.minimum(later / recent_items, 30))

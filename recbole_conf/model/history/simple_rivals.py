@@ -35,24 +35,29 @@ class RecentPop(HistoryModel):
         return lambda queries: shares.repeat(len(queries), 1)
 
     def shares(self, everyone: Events) -> Tensor:
-        weights = self._weights(everyone)
-        if everyone.has_dislikes:
-            weights *= ~(np.asarray(everyone.ratings) < 1)
-        return torch.from_numpy(
-            np.bincount(everyone.items, weights, self.n_items) / (weights.sum() or 1)
-        ).float()
-
-    def _weights(self, everyone: Events) -> np.ndarray:
-        if everyone.times is None or np.isnan(everyone.times).all():
-            return np.ones(len(everyone))
-        ages = np.nanmax(everyone.times) - everyone.times
-        oldest = np.nanmax(ages)
         if everyone.as_of is not None and self.horizon:
             horizon = span_in_seconds(self.horizon)
         else:
-            horizon = (oldest or 1) / _HORIZONS_IN_ALL_TIMES
-        # The floor lets the items with no recent event keep the order of their counts.
-        return np.exp(-np.nan_to_num(ages, nan=oldest) / (self.own.memory * horizon)) + 1e-6
+            horizon = _ages(everyone).max(initial=1) / _HORIZONS_IN_ALL_TIMES
+        return torch.from_numpy(recent_shares(everyone, self.own.memory * horizon)).float()
+
+
+def recent_shares(everyone: Events, memory: float) -> np.ndarray:
+    """Each item's share of all events, in which one of age `memory` weighs 1 / e."""
+    weights = (
+        np.exp(-_ages(everyone) / memory) + 1e-6
+    )  # so items with no recent event keep the order of their counts
+    if everyone.has_dislikes or everyone.are_weights:
+        weights *= np.nan_to_num(np.asarray(everyone.ratings), nan=1).clip(min=0)
+    return np.bincount(everyone.items, weights, everyone.shape[1]) / (weights.sum() or 1)
+
+
+def _ages(everyone: Events) -> np.ndarray:
+    """An event with no time counts as the oldest."""
+    if everyone.times is None:
+        return np.zeros(len(everyone))
+    ages = everyone.last_time - everyone.times
+    return np.nan_to_num(ages, nan=np.fmax.reduce(ages, initial=0))
 
 
 class MostBought(RecentPop):
@@ -65,7 +70,9 @@ class MostBought(RecentPop):
         def score(queries: Queries) -> Tensor:
             rows, positions = matrices.liked_entries(queries, everyone)
             values = tie_breaker.repeat(len(queries), 1)
-            np.add.at(values.numpy(), (rows, queries.history.items[positions]), np.float32(1))
+            np.add.at(
+                values.numpy(), (rows, queries.history.items[positions]), queries.history.weights(positions)
+            )
             return values
 
         return score

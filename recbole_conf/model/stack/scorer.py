@@ -61,7 +61,7 @@ class StackScorer:
         """The padding item and, unless repeats are allowed, the histories; each place once."""
         rows, items = np.arange(len(queries)), np.zeros(len(queries), np.int64)
         if not self.event.allows_repeats:
-            owners, had = queries.history.pairs()
+            owners, had = queries.history.had()
             rows, items = np.r_[rows, owners], np.r_[items, had]
         closed = PairSet(rows, items, (len(queries), self.items.n_items))
         return closed.users, closed.items

@@ -16,9 +16,9 @@ from recbole_conf.core.events import Events
 from recbole_conf.core.protocols import Event
 from recbole_conf.evaluation.evaluate import measured_names, valid_score
 from recbole_conf.evaluation.list_metrics import needs_gains
+from recbole_conf.fitting.trial import try_methods
 from recbole_conf.metrics import keys
 from recbole_conf.model.training_ratings import TrainingRatings
-from recbole_conf.pipeline.trial import try_methods
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.registry.models import GENERAL
 from recbole_conf.splitting.folds import Fold
@@ -52,9 +52,17 @@ class Training:
         self.trainer.epochs = (earlier and earlier["best_epoch"]) or self.trainer.epochs
         return self._fit(None, checkpoint)
 
-    def recommender(self, event: Event) -> CalibratedRecommender:
+    @torch.no_grad()
+    def start_from(self, earlier: Any) -> None:
+        """Take over the parameters of a model whose users and items are the first of these."""
+        old = dict(earlier.named_parameters())
+        for name, parameter in self.model.named_parameters():
+            if name in old and not self.setup.spec.abilities.is_fitted_when_built:
+                parameter[tuple(map(slice, old[name].shape))] = old[name]
+
+    def recommender(self, event: Event, of_histories: bool = False) -> CalibratedRecommender:
         """For the weights as they are now, with no calibrator yet."""
-        return build_recommender(self.setup, self.model, self.dataset, self.history, event)
+        return build_recommender(self.setup, self.model, self.dataset, self.history, event, of_histories)
 
     def valid_score(self, fold: Fold) -> float | None:
         return valid_score(self.recommender(fold.event), fold, self.setup.settings)

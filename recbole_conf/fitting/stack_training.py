@@ -10,10 +10,10 @@ from recbole_conf.configure import Setup
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.core.protocols import Event
-from recbole_conf.evaluation.calibrate import can_spare, with_combiner
+from recbole_conf.evaluation.calibrate import Calibration, can_spare
 from recbole_conf.evaluation.evaluate import valid_score
-from recbole_conf.evaluation.stack_samples import unflattered
-from recbole_conf.pipeline.training import Training, stops_early
+from recbole_conf.evaluation.stack_samples import fit_combiner, stack_sample, unflattered
+from recbole_conf.fitting.training import Training, stops_early
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.splitting.folds import Fold
 from recbole_conf.stack_members import member_setups
@@ -30,6 +30,7 @@ class StackTraining:
     def __init__(self, setup: Setup, dataset: Dataset, history: Events) -> None:
         self.setup, self.dataset, self.history = setup, dataset, history
         self.model = build_model(setup, dataset, history)
+        self.earlier_members: list[Any] = []
 
     def fit_until_no_gain(self, fold: Fold, checkpoint: Checkpoint | None = None) -> Record:
         if not len(fold.relevant):
@@ -53,12 +54,17 @@ class StackTraining:
             lambda n, member, saved: member.fit_like(earlier and earlier["members"][n], saved), checkpoint
         )
 
-    def recommender(self, event: Event) -> CalibratedRecommender:
-        return build_recommender(self.setup, self.model, self.dataset, self.history, event)
+    def start_from(self, earlier: Any) -> None:
+        self.earlier_members = list(earlier.members)
+
+    def recommender(self, event: Event, of_histories: bool = False) -> CalibratedRecommender:
+        return build_recommender(self.setup, self.model, self.dataset, self.history, event, of_histories)
 
     def valid_score(self, fold: Fold) -> float | None:
-        recommender = with_combiner(self.recommender(fold.event), fold, (), self.setup.settings.run.seed)
-        return valid_score(unflattered(recommender, fold, can_spare([fold])), fold, self.setup.settings)
+        recommender, spares, settings = self.recommender(fold.event), can_spare([fold]), self.setup.settings
+        combiner = fit_combiner([stack_sample(recommender, fold, spares)], settings.run.seed)
+        recommender = Calibration(combiner=combiner).applied_to(recommender)
+        return valid_score(unflattered(recommender, fold, spares), fold, settings)
 
     def _fit(
         self, fit: Callable[[int, Training, Checkpoint | None], Record], checkpoint: Checkpoint | None
@@ -67,6 +73,8 @@ class StackTraining:
         for number, setup in enumerate(members):
             logger.info("Member %d of %d: %s.", number + 1, len(members), setup.spec.name)
             member = Training(setup, self.dataset.configured(setup.config()), self.history)
+            if self.earlier_members:
+                member.start_from(self.earlier_members[number])
             twin = next((n for n in range(number) if _learn_alike(members[n], setup)), None)
             if twin is None:
                 record = fit(number, member, checkpoint and checkpoint.of_part(f"member-{number + 1}"))

@@ -1,0 +1,1 @@
+"""A new run from an old one and the events since."""
