@@ -69,10 +69,12 @@ def confident(backbone: ModelSpec) -> ModelSpec:
     about = "compressed scores and a confidence penalty, on the model named by --backbone"
     source = "recbole_conf.model.conf_gnnrec:wrap"
     row = replace(backbone, name="ConfGNNRec", source=source, origin="ours", about=about, backbone=backbone)
-    return replace(row, declares_settings=True).can(gives_confidence=True, compresses=True, is_backbone=False)
+    return replace(row, declares_settings=True).can(
+        gives_confidence=True, compresses=True, is_backbone=False, folds_in=False
+    )
 
 
-_LIGHTGCN = _stock(GENERAL, "LightGCN", "lightgcn").can(is_backbone=True)
+_LIGHTGCN = _stock(GENERAL, "LightGCN", "lightgcn").can(is_backbone=True, folds_in=True)
 _AGGREGATORS = {"aggregator": _choice("sum", "neighbor", "concat")}
 _COMPILED = "compiled:CompiledTrainer"
 _ROWS = (
@@ -106,25 +108,27 @@ _ROWS = (
         "UAMF",
         "matrix factorisation with a Gaussian score, by Gaussian BPR",
         compiled_trainer=_COMPILED,
+    ).can(folds_in=True),
+    _ours(PAIRWISE, "BPRMF", "the same without a variance, by logistic BPR", compiled_trainer=_COMPILED).can(
+        folds_in=True
     ),
-    _ours(PAIRWISE, "BPRMF", "the same without a variance, by logistic BPR", compiled_trainer=_COMPILED),
-    _ours(RATING, "Biases", "ratings: the global mean and two biases, as a baseline"),
-    _ours(RATING, "MF", "ratings: matrix factorisation by squared error"),
-    _ours(RATING, "CPMF", "ratings: MF with a precision for each user and item"),
+    _ours(RATING, "Biases", "ratings: the global mean and two biases, as a baseline").can(folds_in=True),
+    _ours(RATING, "MF", "ratings: matrix factorisation by squared error").can(folds_in=True),
+    _ours(RATING, "CPMF", "ratings: MF with a precision for each user and item").can(folds_in=True),
     _ours(
         RATING,
         "CBPMF",
         "ratings: the same, fully Bayesian, by Gibbs sampling",
         trainer="gibbs:GibbsTrainer",
         memory=memory.posterior_draws,
-    ),
+    ).can(folds_in=True),
     _ours(
         RATING,
         "CBPMFPlus",
         "ratings: CBPMF with a prior from who rated what, and an ordered probit",
         trainer="gibbs_plus:GibbsPlusTrainer",
         memory=memory.draws_and_features,
-    ),
+    ).can(folds_in=True),
     _ours(
         RATING,
         "OrdRec",
@@ -134,11 +138,11 @@ _ROWS = (
     _ours(RATING, "LBD", "ratings: a mass on each level, from a learned Beta distribution"),
     _ours(RATING, "DGAT", "ratings: graph attention by squared error"),
     _ours(RATING, "PRGAT", "ratings: graph attention with a Gaussian rating"),
-    _ours(RATING, "RatingLightGCN", "ratings: LightGCN by squared error"),
-    _ours(RATING, "PRLightGCN", "ratings: LightGCN with a Gaussian rating"),
+    _ours(RATING, "RatingLightGCN", "ratings: LightGCN by squared error").can(folds_in=True),
+    _ours(RATING, "PRLightGCN", "ratings: LightGCN with a Gaussian rating").can(folds_in=True),
     _ours(PAIRWISE, "BPRGAT", "graph attention by logistic BPR").can(is_backbone=True),
     _ours(PAIRWISE, "UAGAT", "graph attention by Gaussian BPR").can(is_backbone=True),
-    _ours(PAIRWISE, "UALightGCN", "LightGCN by Gaussian BPR").can(is_backbone=True),
+    _ours(PAIRWISE, "UALightGCN", "LightGCN by Gaussian BPR").can(is_backbone=True, folds_in=True),
     confident(_LIGHTGCN),
     _ours(KNOWLEDGE, "MVIN", "knowledge-aware: the multi-view item network", trainer=GENERAL.trainer).can(
         is_backbone=True
@@ -156,7 +160,7 @@ _ROWS = (
         memory=memory.users_by_items,
         setting_types={"q": Count, "alpha": Share, "beta": Share, "knn_method": _choice("item", "user")},
     ),
-    _stock(GENERAL, "BPR"),
+    _stock(GENERAL, "BPR").can(folds_in=True),
     _stock(
         _AUTOENCODER,
         "CDAE",
@@ -170,7 +174,9 @@ _ROWS = (
     _stock(GENERAL, "DGCF", "general"),
     _stock(_AUTOENCODER, "DiffRec").can(draws_to_score=True),
     _stock(_WITH_HISTORIES, "DMF", setting_types={"inter_matrix_type": _choice("01", "rating")}),
-    _stock(_CLOSED_FORM, "EASE", memory=memory.items_squared(16), setting_types={"reg_weight": Positive}),
+    _stock(_CLOSED_FORM, "EASE", memory=memory.items_squared(16), setting_types={"reg_weight": Positive}).can(
+        folds_in=True
+    ),
     _stock(_AUTOENCODER, "ENMF"),
     _stock(_WITH_HISTORIES, "FISM"),
     _stock(GENERAL, "GCMC", setting_types={"accum": _choice("stack", "sum")}),
@@ -203,7 +209,7 @@ _ROWS = (
         "SimpleX",
         setting_types={"aggregator": _choice("mean", "user_attention", "self_attention")},
     ),
-    _stock(_CLOSED_FORM, "SLIMElastic"),
+    _stock(_CLOSED_FORM, "SLIMElastic").can(folds_in=True),
     _stock(GENERAL, "SpectralCF"),
     _stock(KNOWLEDGE, "CFKG"),
     _stock(

@@ -1,0 +1,1 @@
+"""Scoring users from their histories alone, with a trained model's items fixed."""
