@@ -93,7 +93,7 @@ def restore_data(
         )
 
     def events(arrays: dict[str, Any], **more: Any) -> Events:
-        columns = (arrays[name] for name in ("users", "items", "ratings", "times"))
+        users, items, ratings, times = (arrays[name] for name in ("users", "items", "ratings", "times"))
         more = {
             "shape": (len(names.users), len(names.items)),
             "are_weights": bool(config["event_kinds"]),
