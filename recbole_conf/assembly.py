@@ -34,6 +34,7 @@ from recbole_conf.registry.models import GIVEN, MODELS
 from recbole_conf.registry.spec import ModelSpec
 from recbole_conf.stack_members import member_setups
 
+_CANDIDATES_AT_ONCE = 50_000  # of a stack, each with all its features
 _warn_once = cache(logging.getLogger(__name__).warning)  # a run may build its model many times
 
 
@@ -72,6 +73,7 @@ def build_recommender(
     """
     evaluation, items, ratings = setup.settings.evaluation, ItemFeatures.of(history, event), None
     of_histories = of_histories and takes_histories(setup)
+    at_once = evaluation.eval_batch_size
     scorer: Any
     if setup.spec.abilities.has_members:
         members = [
@@ -81,6 +83,7 @@ def build_recommender(
             )
         ]
         scorer = StackScorer(members, items, event, setup.settings.flat()["candidates"])
+        at_once = min(at_once, _CANDIDATES_AT_ONCE // scorer.size * items.n_items)
     else:
         scorer = _scorer(setup, model, dataset, history, of_histories)
     if setup.spec.abilities.predicts_ratings:
@@ -88,7 +91,7 @@ def build_recommender(
         ratings = RatingPredictor(
             scorer.distribution, model.own_confidence, features, model.delta, evaluation.interval_level
         )
-    return CalibratedRecommender(scorer, event, items, evaluation.eval_batch_size, ratings)
+    return CalibratedRecommender(scorer, event, items, at_once, ratings)
 
 
 def _scorer(

@@ -38,7 +38,7 @@ def test_unknown_ids_get_the_prior_and_no_confidence(run, rows, model, value):
     assert found[value].notna().all() and found.user_id.tolist() == ["1", "[PAD]", "1", "x"]
     assert list(done.predict([])) == list(found)
     lists = done.recommend(["nobody", 3], k=2, held_out=True)
-    assert lists.known.tolist() == lists.confidence.notna().tolist() == [False, False, True, True]
+    assert lists.known.tolist() == lists.score.notna().tolist() == [False, False, True, True]
     assert lists.item_id[0] == read_table(done, "split/train").item_id.value_counts().index[0]
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ def grown(dataset: Dataset, names: Vocabularies, rows: Events) -> Dataset:
         raise UserError(
             f"The model reads the column {further[0]}, which an update lacks. Make a new run instead."
         )
-    larger = copy.copy(dataset)
+    larger: Any = copy.copy(dataset)
     vars(larger).pop("vocabularies", None)
     larger.field2id_token, larger.field2token_id = dict(dataset.field2id_token), dict(dataset.field2token_id)
     for field, side, vocabulary in (

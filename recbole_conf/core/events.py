@@ -104,7 +104,9 @@ class Events:
 
     @cached_property
     def last_time(self) -> float:
-        return np.nan if self.times is None else float(np.fmax.reduce(self.times, initial=np.nan))
+        return (
+            np.nan if self.times is None else float(np.fmax.reduce(self.times, dtype=float, initial=np.nan))
+        )
 
     @cached_property
     def rated(self) -> Events:

@@ -69,7 +69,8 @@ class StackTraining:
     def _fit(
         self, fit: Callable[[int, Training, Checkpoint | None], Record], checkpoint: Checkpoint | None
     ) -> Record:
-        records, members = [], member_setups(self.setup)
+        records: list[Record] = []
+        members = member_setups(self.setup)
         for number, setup in enumerate(members):
             logger.info("Member %d of %d: %s.", number + 1, len(members), setup.spec.name)
             member = Training(setup, self.dataset.configured(setup.config()), self.history)

@@ -88,7 +88,7 @@ class Asked:
             cases = [(is_served, "known"), (~is_served, None)]
         for is_in_case, case in cases:
             if is_in_case.any():
-                yield np.flatnonzero(is_in_case), case and fitted.recommender_for(case)
+                yield np.flatnonzero(is_in_case), fitted.recommender_for(case) if case else None
 
 
 def _as_of_their_last(history: Events) -> Events:

@@ -44,7 +44,8 @@ class Promise:
         if self.is_refitted:
             return (
                 f"{start} Before the refit or update, lists of up to {self.k} cut there had a mean precision "
-                f"clearly above {self.min_precision:g}, on {tested}. The run has changed since, so this is no guarantee."
+                f"clearly above {self.min_precision:g}, on {tested}. "
+                "The run has changed since, so this is no guarantee."
             )
         caveat = (
             ""

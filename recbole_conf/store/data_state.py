@@ -94,11 +94,8 @@ def restore_data(
 
     def events(arrays: dict[str, Any], **more: Any) -> Events:
         users, items, ratings, times = (arrays[name] for name in ("users", "items", "ratings", "times"))
-        more = {
-            "shape": (len(names.users), len(names.items)),
-            "are_weights": bool(config["event_kinds"]),
-        } | more
-        return Events(*columns, **more)
+        shape, are_weights = (len(names.users), len(names.items)), bool(config["event_kinds"])
+        return Events(users, items, ratings, times, shape, are_weights=are_weights, **more)
 
     parts = state["parts"]
     train, valid, test = (
