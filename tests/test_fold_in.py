@@ -98,7 +98,7 @@ def test_distributions_are_of_the_models_kind_in_any_order(trained, name):
             [found.mean[place].item(), found.std[place].item()], abs=1e-4
         )
     assert found.mean[3].item() == pytest.approx(
-        found.mean[5], abs=1e-4
+        found.mean[5].item(), abs=1e-4
     )  # the latest rating counts, and NaN does not
     assert scorer.score(UNTIDY).values[1, 8].item() == pytest.approx(found.mean[3].item(), abs=0.25)
     assert len(scorer.distribution(UNTIDY, rows[:0], items[:0]).mean) == 0
