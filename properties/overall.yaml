@@ -35,6 +35,7 @@ time_unit: ~            # told from the numbers, where they are plainly dates
 horizon: auto
 event_kinds: ~          # every event is a hit
 KIND_FIELD: event_type
+titles: ~               # from NAME.item, if that is beside the data
 repeatable: False
 ties: seed
 field_separator: "\t"

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from recbole_conf.auditing.audit import Audit, audit_run
+from recbole_conf.io.title_file import TitleSource
 from recbole_conf.serving.given_ids import allowed_items
 from recbole_conf.serving.predict import PairSource, predictions
 from recbole_conf.serving.promise import Promise, promise
 from recbole_conf.serving.recommend import recommendations
+from recbole_conf.serving.titles import titles_with, with_titles
 from recbole_conf.serving.user_tables import TableSource
 from recbole_conf.store.saved import SavedRun
 from recbole_conf.updating.update import update_run
@@ -54,6 +56,7 @@ class Run(SavedRun):
         history: TableSource | None = None,
         items: object = None,
         exclude: object = None,
+        titles: TitleSource | None = None,
     ) -> pd.DataFrame:
         """Up to `k` items that each user has not had; by default for all users.
 
@@ -62,11 +65,13 @@ class Run(SavedRun):
             min_precision: Choose that threshold so that the lists have this mean precision; see `promise`.
             held_out: For a held-out run of timed data, give its confidence, although that is no forecast.
             history: A file or frame of events. Only its users get lists, and a known user's are added to their own.
-            items: The only items that a list may hold, as ids or as a file with one on each line.
+            items: The only items that a list may hold, as ids, or as a file or frame that lists them.
             exclude: Likewise, items that no list may hold.
+            titles: A file, frame or mapping of items' names, for the column `title`, over those that the run has.
         """
         options = k, min_confidence, min_precision, risk, held_out, history, items, exclude
-        return _joined(recommendations(self.fitted, users, *options))
+        lists = recommendations(self.fitted, users, *options)
+        return _joined(with_titles(lists, titles_with(self.fitted, titles)))
 
     def promise(
         self,
@@ -92,6 +97,7 @@ class Run(SavedRun):
         output_dir: str | PathLike[str],
         refit: bool = False,
         pair_loss: type | str | None = None,
+        titles: TitleSource | None = None,
     ) -> Run:
         """Write and return a new run, which has these events too. This one is left as it is.
 
@@ -99,8 +105,11 @@ class Run(SavedRun):
             events: A file or a frame. An event that the run has already counts once.
             refit: Also train again, from the old weights.
             pair_loss: For that, your own loss, if the run was trained with one.
+            titles: A file, frame or mapping of items' names, which are laid over those that the run has.
         """
-        return Run(**vars(update_run(self, events, Path(output_dir).expanduser(), refit, pair_loss)))
+        return Run(
+            **vars(update_run(self, events, Path(output_dir).expanduser(), refit, pair_loss, titles=titles))
+        )
 
     def audit(
         self,

@@ -76,24 +76,33 @@ def predict(
     "--held_out", is_flag=True, help="for a held-out run of timed data, show its figure, which is no forecast"
 )
 @_history
-@option("--items", "FILE", "the only items that a list may hold, one id on each line")
+@option("--items", "FILE", "the only items that a list may hold: one id on each line, or a table of items")
 @option("--exclude", "FILE", "items that no list may hold")
+@option("--titles", "FILE", "items and their names, for the column title; by default those that the run has")
 @_time_format
 @reading_options
 @_output
 @own_part_options
 def recommend(
-    run: str, users: str | None, output: str | None, model: str | None, calibrator: str | None, **options: Any
+    run: str,
+    users: str | None,
+    titles: str | None,
+    output: str | None,
+    model: str | None,
+    calibrator: str | None,
+    **options: Any,
 ) -> None:
     """List items that users have not had, from a finished run."""
     reading = reading_settings({key: options.pop(key) for key in READING})
     from recbole_conf.serving.recommend import recommendations
+    from recbole_conf.serving.titles import titles_with, with_titles
 
     ids = None if users is None else users.split(",")
     fitted = _opened(
-        run, model, calibrator, output, *(options[name] for name in ("history", "items", "exclude"))
+        run, model, calibrator, output, titles, *(options[name] for name in ("history", "items", "exclude"))
     )
-    _write(recommendations(fitted, ids, reading=reading, **given(options)), output)
+    lists = recommendations(fitted, ids, reading=reading, **given(options))
+    _write(with_titles(lists, titles_with(fitted, titles, reading)), output)
 
 
 def _opened(
@@ -116,10 +125,12 @@ def _opened(
 
 def _write(blocks: Iterator[DataFrame], output: str | None) -> None:
     from recbole_conf.io.output_table import write_output, write_tsv
+    from recbole_conf.io.terminal import write_for_terminal
 
     with patches.quiet():
         if output:
             write_output(Path(output).expanduser(), blocks)
         else:
-            write_tsv(sys.stdout.buffer, blocks)
+            write = write_for_terminal if sys.stdout.isatty() else write_tsv
+            write(sys.stdout.buffer, blocks)
             sys.stdout.buffer.flush()

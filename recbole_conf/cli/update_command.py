@@ -19,6 +19,7 @@ from recbole_conf.cli.options import option, own_part_options, reading_options, 
 @option("--output_dir", "DIR", "where the new run goes", required=True)
 @click.option("--refit", is_flag=True, help="also train again, from the old weights")
 @option("--pair_loss", "MODULE:CLASS", "with --refit, if the run was trained with your own loss")
+@option("--titles", "FILE", "items and their names, such as the new ones'; it may be the file of events")
 @option("--time_format", "FORMAT", "how the events' dates are written, if that is ambiguous")
 @reading_options
 @own_part_options
@@ -28,6 +29,7 @@ def update(
     output_dir: str,
     refit: bool,
     pair_loss: str | None,
+    titles: str | None,
     model: str | None,
     calibrator: str | None,
     **options: Any,
@@ -41,5 +43,5 @@ def update(
     from recbole_conf.updating.update import update_run
 
     old = open_run(Path(run).expanduser(), model, use_gpu=True, calibrator=calibrator)
-    new = update_run(old, events, Path(output_dir).expanduser(), refit, pair_loss, reading)
+    new = update_run(old, events, Path(output_dir).expanduser(), refit, pair_loss, reading, titles)
     click.echo(f"{new.result['event']['sentence']}\nRun folder: {new.path}", err=True)

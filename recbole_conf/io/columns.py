@@ -72,6 +72,10 @@ def matches(names: Sequence[str], field: str, role: str | None) -> list[int]:
     return []
 
 
+def is_like_an_id(name: str) -> bool:
+    return bool(_LIKE_AN_ID.search(_folded(name)))
+
+
 def kind_column(source: object, names: Sequence[str], field: str) -> int:
     """The position of the column that says what kind of event a row is."""
     folded = [_folded(name) for name in names]

@@ -15,7 +15,7 @@ from recbole_conf.io.writing import redirecting, table_bytes
 
 Blocks = Iterable[pd.DataFrame]
 
-_IDS = ("user_id", "item_id")
+_TEXTS = ("user_id", "item_id", "title")
 _ROWS_IN_A_SHEET = 2**20
 _LIKE_A_FORMULA = re.compile(r"^(?![-+]?[\d.]+$)(?='*[-=+@])")
 
@@ -45,7 +45,8 @@ def _write_csv(stream: IO[bytes], blocks: Blocks) -> None:
     """A spreadsheet takes a leading apostrophe to mean text. Our reader takes it off again."""
     stream.write("\ufeff".encode())  # or Excel would not read it as UTF-8
     for number, block in enumerate(blocks):
-        guarded = {name: block[name].astype(object).map(_guarded, na_action="ignore") for name in _IDS}
+        texts = [name for name in _TEXTS if name in block]
+        guarded = {name: block[name].astype(object).map(_guarded, na_action="ignore") for name in texts}
         stream.write(table_bytes(block.assign(**guarded), header=number == 0, separator=","))
 
 
@@ -61,7 +62,7 @@ def _write_json_lines(stream: IO[bytes], blocks: Blocks) -> None:
 
 
 def _write_parquet(stream: IO[bytes], blocks: Blocks) -> None:
-    types = dict.fromkeys(_IDS, pyarrow.string()) | {"rank": pyarrow.int64(), "known": pyarrow.bool_()}
+    types = dict.fromkeys(_TEXTS, pyarrow.string()) | {"rank": pyarrow.int64(), "known": pyarrow.bool_()}
     writer = None
     for block in blocks:
         schema = pyarrow.schema({name: types.get(name, pyarrow.float64()) for name in block})
@@ -80,7 +81,10 @@ def _write_workbook(stream: IO[bytes], blocks: Blocks) -> None:
             return None if pd.isna(value) else value
         # The format spells a control character as _x000D_, and so must spell the start of that spelling too.
         text = WriteOnlyCell(
-            sheet, re.sub(r"[\0-\x08\x0b-\x1f]|_(?=x[\dA-Fa-f]{4}_)", lambda m: f"_x{ord(m[0]):04X}_", value)
+            sheet,
+            re.sub(
+                r"[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[\dA-Fa-f]{4}_)", lambda m: f"_x{ord(m[0]):04X}_", value
+            ),
         )
         text.data_type = "s"  # and never a formula
         return text

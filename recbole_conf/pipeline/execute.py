@@ -18,6 +18,7 @@ from recbole_conf.fitting.training import deterministic
 from recbole_conf.pipeline.forecast_run import ForecastRun
 from recbole_conf.pipeline.held_out_run import HeldOutRun
 from recbole_conf.pipeline.outputs import Stopwatch, write_run
+from recbole_conf.pipeline.run_titles import titles_for_run
 from recbole_conf.settings.files import dump_settings
 from recbole_conf.settings.sections import Settings
 from recbole_conf.store import folder
@@ -25,7 +26,7 @@ from recbole_conf.store import folder
 logger = logging.getLogger(__name__)
 
 # Settings that change no result.
-_COSMETIC = ("output_dir", "checkpoint_dir", "data_path", "show_progress", "state", "report")
+_COSMETIC = ("output_dir", "checkpoint_dir", "data_path", "show_progress", "state", "report", "titles")
 
 
 @global_state.borrowed()
@@ -36,11 +37,15 @@ def execute(setup: Setup, check: Callable[[ForecastRun | HeldOutRun], str] = lam
     folder.check_free(setup.settings.run.output_dir)
     with watch.timing("load"):
         run = prepare(setup)
-    settings = run.setup.settings
+        settings = run.setup.settings
+        titles, title_files = titles_for_run(
+            settings, run.dataset if isinstance(run, HeldOutRun) else run.plan.whole.dataset
+        )
     with folder.claim(settings, fingerprint(settings, run.data_digest() + check(run))) as path:
         with deterministic(settings.run.reproducibility):
             fitted, findings = run.carry_out(path, watch)
-        return write_run(path, fitted, findings, watch)
+        sources = [*findings.sources, *(file for file in title_files if file not in findings.sources)]
+        return write_run(path, replace(fitted, titles=titles), replace(findings, sources=sources), watch)
 
 
 def prepare(setup: Setup) -> ForecastRun | HeldOutRun:

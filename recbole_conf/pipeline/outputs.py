@@ -93,7 +93,7 @@ def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) 
         with watch.timing("report"):
             from recbole_conf.report.run_page import run_page  # matplotlib is slow to import
 
-            write_file(path / "report.html", run_page(result, curves, lists).encode())
+            write_file(path / "report.html", run_page(result, curves, lists, fitted.titles).encode())
     for name, table in findings.tables.items():
         write_table(path / f"split/{name}.tsv", table)
     write_table(path / "topk.tsv", lists)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from recbole_conf.core.digits import significant
 from recbole_conf.metrics import keys
 from recbole_conf.metrics.summary import (
     Rows,
@@ -40,7 +41,9 @@ _CAPTIONS = {
 }
 
 
-def run_page(result: Mapping[str, Any], curves: dict[str, Any], lists: pd.DataFrame) -> str:
+def run_page(
+    result: Mapping[str, Any], curves: dict[str, Any], lists: pd.DataFrame, titles: Mapping[str, str]
+) -> str:
     surest = (
         lists.sort_values(["confidence", "raw_confidence"], ascending=False)
         .drop_duplicates("user_id")
@@ -61,15 +64,25 @@ def run_page(result: Mapping[str, Any], curves: dict[str, Any], lists: pd.DataFr
         accuracy=_with_meanings(accuracy_rows(result["valid"], result["test"])),
         rival_names=list(result["rivals"]),
         rivals=[[key, *map(_cell, values)] for key, values in rival_rows(result).items()],
+        has_titles=bool(titles),
         surest=[
-            (row.user_id, row.item_id, _cell(row.confidence, 2), "yes" if row.hit else "no")
+            (
+                row.user_id,
+                row.item_id,
+                *([titles.get(row.item_id, "")] if titles else []),
+                "-" if pd.isna(row.confidence) else significant(row.confidence, 3),
+                "yes" if row.hit else "no",
+            )
             for row in surest.itertuples()
         ],
     )
 
 
 def _cell(value: float | None, digits: int = 4) -> str:
-    return "-" if pd.isna(value) else f"{value:.{digits}f}"
+    """With that many decimals, or with more where those would hide a small value."""
+    if value is None or pd.isna(value):
+        return "-"
+    return significant(value, 2) if 0 < abs(value) < 10**-digits else f"{value:.{digits}f}"
 
 
 def _with_meanings(rows: Rows) -> list[list[str]]:
@@ -92,6 +105,6 @@ def _verdict(result: Mapping[str, Any], curves: dict[str, Any]) -> str:
     length = ratios[-1].partition("@")[2]
     return (
         f"In the test lists the confidences foretold {test[ratios[-1]]:.2f} times the hits that came; 1 is right. "
-        f"They are off by {100 * test[f'ece@{length}']:.1f} percentage points on average, "
-        f"and the model's raw confidence by {100 * test[f'raw_ece@{length}']:.1f}.{few}"
+        f"They are off by {_cell(100 * test[f'ece@{length}'], 1)} percentage points on average, "
+        f"and the model's raw confidence by {_cell(100 * test[f'raw_ece@{length}'], 1)}.{few}"
     )

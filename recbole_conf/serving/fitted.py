@@ -1,6 +1,6 @@
 """All that a finished run needs in order to answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -56,6 +56,7 @@ class Fitted:
         has_audited_ratings: Whether the calibrator of ratings learned from an audit's.
         lists_before_refit: If the model or the histories have changed since validation: the spare users' lists then.
         grown_names: If an update has added events that the model has not learned: the ids, the new ones included.
+        titles: By item id. Some items may have none, and some ids may be of items that are yet to come.
     """
 
     spec: ModelSpec
@@ -72,6 +73,7 @@ class Fitted:
     grown_names: Vocabularies | None = None
     set_aside: SetAside | None = None
     pending: PendingLists | None = None
+    titles: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def setup(self) -> Setup:

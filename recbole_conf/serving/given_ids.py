@@ -1,16 +1,17 @@
 """The ids of users and of items that a request names."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from recbole_conf.core.errors import UserError
+from recbole_conf.io.id_file import read_item_ids
 from recbole_conf.io.values import tokens, unwrapped
 from recbole_conf.serving.fitted import Fitted
+from recbole_conf.serving.user_tables import reading_settings_of
 
 logger = logging.getLogger(__name__)
 
@@ -21,12 +22,14 @@ def user_ids(users: object) -> np.ndarray:
     return ids
 
 
-def allowed_items(fitted: Fitted, items: object, exclude: object) -> np.ndarray | None:
-    """For each item, whether a list may hold it; None for all. Each argument is ids, or a file of them."""
+def allowed_items(
+    fitted: Fitted, items: object, exclude: object, reading: Mapping[str, object] | None = None
+) -> np.ndarray | None:
+    """For each item, whether a list may hold it; None for all. Each argument is ids, a frame or a file."""
     if items is None and exclude is None:
         return None
     only, never = (
-        None if ids is None else _item_numbers(fitted, ids, name)
+        None if ids is None else _item_numbers(fitted, ids, name, reading or {})
         for ids, name in ((items, "items"), (exclude, "exclude"))
     )
     return item_mask(fitted, only, never)
@@ -42,14 +45,21 @@ def item_mask(fitted: Fitted, only: np.ndarray | None, never: np.ndarray | None)
     return allowed
 
 
-def _item_numbers(fitted: Fitted, source: object, name: str) -> np.ndarray:
-    if isinstance(source, str | PathLike):
-        source = Path(source).read_text().splitlines()
+def _item_numbers(fitted: Fitted, source: object, name: str, reading: Mapping[str, object]) -> np.ndarray:
+    if isinstance(source, str | PathLike | pd.DataFrame):
+        source = read_item_ids(source, reading_settings_of(fitted.settings, reading), fitted.names.items)
     ids = _distinct_ids(source, "item")
     numbers = fitted.names.items.found(ids)
+    if name == "items" and not numbers.any():
+        cause = (
+            f"Its ids are like {ids[0][:80]!r}, and the run's like {fitted.names.items.ids[1]!r}"
+            if len(ids)
+            else "It is empty"
+        )
+        raise UserError(f"items names no item that the run knows, so every list would be empty. {cause}.")
     if len(unknown := ids[numbers == 0]):
         logger.warning(
-            "In %s, %d of %d items are not in the run, such as '%s'.",
+            "In %s, %d of %d items are not in the run, such as %r.",
             name,
             len(unknown),
             len(ids),

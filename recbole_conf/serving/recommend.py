@@ -56,7 +56,7 @@ def recommendations(
         raise UserError(
             "A precision is promised for the run's own users. With a history, use min_confidence."
         )
-    allowed = allowed_items(fitted, items, exclude)
+    allowed = allowed_items(fitted, items, exclude, reading)
     rules = list_rules(fitted, k, allowed, min_confidence, min_precision, risk, held_out)
     asked = _asked(fitted, users, history, reading or {})
     _say_what_is_stated(fitted, asked, rules)

@@ -27,6 +27,17 @@ def readable(source: TableSource | InputFile) -> InputFile | pd.DataFrame:
     return source if isinstance(source, pd.DataFrame | InputFile) else InputFile(Path(source).expanduser())
 
 
+def reading_settings_of(trained: Settings, reading: Mapping[str, object]) -> dict[str, Any]:
+    """The run's settings, but for how its own data was written."""
+    return trained.flat() | {
+        "layout": "auto",
+        "columns": None,
+        "encoding": None,
+        "field_separator": "\t",
+        **reading,
+    }
+
+
 def open_table(
     source: TableSource | InputFile,
     trained: Settings,
@@ -42,13 +53,7 @@ def open_table(
         reading: Settings that say how this file is written.
     """
     origin = readable(source)
-    settings: dict[str, Any] = trained.flat() | {
-        "layout": "auto",
-        "columns": None,
-        "encoding": None,
-        "field_separator": "\t",
-        **reading,
-    }
+    settings = reading_settings_of(trained, reading)
 
     def opened(changes: dict[str, str]) -> tuple[Table, dict[str, str]]:
         fields = {usual: (settings | changes)[key] for key, usual in _USUAL_NAMES.items()}

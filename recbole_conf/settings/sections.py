@@ -214,6 +214,9 @@ class DataSettings(Section):
         description="which kinds of event are hits, and the others' weights: {purchase: hit, view: 0.2}"
     )
     KIND_FIELD: Text = Field(description="the column of those kinds")
+    titles: Maybe[Text] = Field(
+        description="a file of items and their names; by default the dataset's item file"
+    )
     repeatable: bool = Field(description="lists may hold what the user has had")
     ties: Choice[Literal["seed", "file"]] = Field(
         description="what orders rows of equal time in a split by time"

@@ -11,6 +11,7 @@ from recbole_conf.store.contents import Contents
 _LATER_SETTINGS: dict[str, object] = {"min_epochs": 0, "drop_unseen_items": False}
 _LATER_SETTINGS |= {"horizon": None, "repeatable": False, "ties": "file", "time_unit": None, "columns": None}
 _LATER_SETTINGS |= {"export_scores": 0, "refit": False, "event_kinds": None, "KIND_FIELD": "event_type"}
+_LATER_SETTINGS |= {"titles": None}
 
 
 def to_format_2(old: Contents) -> Contents:
@@ -71,6 +72,7 @@ def _data(old: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
         "is_refitted": False,
         "odds_factor": 1.0,
         "grown_ids": None,
+        "titles": {"ids": [], "texts": []},
         "model_rows": None,
         "training_extras": {field: values.numpy() for field, values in sides.pop("inter_feat").items()},
         "fixes_counts": "RS" in rule["split"] and rule["group_by"] == "user" and not from_files,

@@ -65,6 +65,7 @@ def save_run(path: Path, fitted: Fitted, result: dict[str, Any], curves: dict[st
         "pending": fitted.pending and asdict(fitted.pending),
     }
     data = data_state(fitted.dataset, fitted.split, fitted.grown_names)
+    data["titles"] = {"ids": list(fitted.titles), "texts": list(fitted.titles.values())}
     contents = Contents(result, curves, fitted.settings.flat(), model, data)
     return SavedRun(path, contents.write(path), curves, fitted)
 
@@ -119,6 +120,7 @@ def open_run(
         aside
         and SetAside(Calibration.restore(aside, methods), [Lists(**lists) for lists in aside["past_lists"]]),
         saved["pending"] and PendingLists(**saved["pending"]),
+        titles=dict(zip(contents.data["titles"]["ids"], contents.data["titles"]["texts"], strict=True)),
     )
     return SavedRun(path, contents.result, contents.curves, fitted)
 

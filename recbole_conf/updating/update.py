@@ -11,7 +11,9 @@ import pandas as pd
 from recbole_conf.auditing.audit import write_audit
 from recbole_conf.backend import global_state, patches
 from recbole_conf.core.errors import UserError
+from recbole_conf.io.title_file import TitleSource
 from recbole_conf.io.writing import write_file, write_table
+from recbole_conf.serving.titles import titles_with
 from recbole_conf.serving.user_tables import TableSource
 from recbole_conf.serving.wording import event_record
 from recbole_conf.settings.files import dump_settings
@@ -33,6 +35,7 @@ def update_run(
     refit: bool = False,
     pair_loss: type | str | None = None,
     reading: Mapping[str, object] | None = None,
+    titles: TitleSource | None = None,
 ) -> SavedRun:
     """`Run.update` says what the arguments mean. `reading` holds settings for how the events are written."""
     if output_dir.resolve().is_relative_to(old.path.resolve()):
@@ -41,6 +44,7 @@ def update_run(
     if refit:
         require_refittable(old.fitted, pair_loss)
     more = MoreEvents.read(old.fitted, events, reading or {})
+    all_titles = titles_with(old.fitted, titles, reading, more.names.items)
     fitted, audit = level.audited_if_due(
         old.fitted, more, f"Audit of {old.result['model']} on {old.result['dataset']}"
     )
@@ -57,7 +61,7 @@ def update_run(
         if audit:
             write_audit(path, audit, is_recalibrated=True)
         write_file(path / "config.yaml", dump_settings(fitted.settings.to_repeat()).encode())
-        saved = save_run(path, fitted, result, old.curves)
+        saved = save_run(path, replace(fitted, titles=all_titles), result, old.curves)
     return replace(saved, path=output_dir)
 
 
