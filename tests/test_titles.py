@@ -80,7 +80,12 @@ def test_given_titles_are_laid_over_the_runs(done, tmp_path, text):
 
 @pytest.mark.parametrize(
     ("source", "cause"),
-    [({"x": "y"}, "no title for any item"), (made_up_rows(), "no column of titles"), (["a"], "not list")],
+    [
+        ({"x": "y"}, "no title for any item"),
+        (made_up_rows(), "no column of titles"),
+        (["a"], "not list"),
+        (pd.DataFrame({"item_id": ["i1"], "price": [1.5]}), "no column of titles"),
+    ],
 )
 def test_titles_that_name_nothing_are_refused(done, source, cause):
     with pytest.raises(UserError, match=cause):

@@ -66,7 +66,7 @@ class ItemTable:
     def _text_grid(self, file: InputFile) -> Grid:
         text = TextFile(file, self.settings["encoding"])
         if re.match(r"""\[?\s*\{\s*["']""", "".join(text.lines).lstrip()):
-            return open_grid(file, self.settings | {"layout": "auto"}, self._is_header)
+            return open_grid(file, {**self.settings, "layout": "auto"}, self._is_header)
         separators = [","] if file.sheet else self.separators
         for number, line in enumerate(text.lines, start=1):
             splits = {separator: split_line(line, separator) for separator in separators}

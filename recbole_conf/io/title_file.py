@@ -31,7 +31,7 @@ def read_titles(
     """By item id, also for items that the run does not know yet. Of an item's several titles, the commonest.
 
     Args:
-        is_of_titles: The user gave it as such, so a lone column beside the ids holds them, whatever its name.
+        is_of_titles: The user gave it as such, so a lone column of words beside the ids holds them, whatever its name.
     """
     if isinstance(source, Mapping | pd.Series):
         source = pd.DataFrame(list(source.items()), columns=["item_id", "title"], dtype=object)
@@ -72,12 +72,17 @@ def _title_column(table: ItemTable, item: int, is_of_titles: bool) -> int:
         for place, name in others.items():
             if re.fullmatch(pattern, name):
                 return place
-    if is_of_titles and len(others) == len(taken) == 1:
-        return next(iter(others))
+    if is_of_titles and len(others) == len(taken) == 1 and _is_words(table.grid.peek()[min(others)]):
+        return min(others)
     raise NoTitlesError(
         f"{table.name} has no column of titles beside {table.names[item]!r}; its columns are "
         f"{', '.join(map(repr, table.names[:30]))}. Name one title, name or description."
     )
+
+
+def _is_words(cells: pd.Series) -> bool:
+    """A column of numbers is of prices, or of a log's items."""
+    return bool(cells.astype(str).str.contains(r"^[-+\d.,\s]+$").sum() <= len(cells) / 2)
 
 
 def _split_into_columns(table: ItemTable, text: TextFile) -> None:
@@ -91,8 +96,7 @@ def _split_into_columns(table: ItemTable, text: TextFile) -> None:
 
 def _require_ids_then_titles(table: ItemTable) -> None:
     sample = table.grid.peek()
-    # Numbers in the second column are a log's items, or prices.
-    if sample.shape[1] < 2 or pd.to_numeric(sample[1], errors="coerce").notna().mean() > 0.5:
+    if sample.shape[1] < 2 or not _is_words(sample[1]):
         raise NoTitlesError(
             f"{table.name} has no header that names an item column, and its rows do not start with an id of the "
             "run and a title. Give it the columns item_id and title."
