@@ -14,7 +14,7 @@ from recbole_conf.backend.loading import plan_of
 from recbole_conf.evaluation.ranking import rank
 from recbole_conf.finished_run import Run
 from recbole_conf.metrics.catalogue import Subject
-from recbole_conf.model.stack.scorer import StackScorer
+from recbole_conf.model.stack.stack_scorer import StackScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.splitting.folds import Fold
 

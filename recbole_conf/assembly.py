@@ -21,10 +21,10 @@ from recbole_conf.io.machine import gigabytes, usable_memory
 from recbole_conf.model.drawing_scorer import DrawingScorer
 from recbole_conf.model.fold_in.scorers import fold_in_scorer
 from recbole_conf.model.given_scores import GivenScorer, GivenScores
-from recbole_conf.model.history.base import HistoryModel, HistoryScorer
+from recbole_conf.model.history.history_model import HistoryModel, HistoryScorer
 from recbole_conf.model.history.simple_rivals import RecentPop
 from recbole_conf.model.scorer import ModelScorer
-from recbole_conf.model.stack.scorer import StackScorer
+from recbole_conf.model.stack.stack_scorer import StackScorer
 from recbole_conf.model.widened import WidenedScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor

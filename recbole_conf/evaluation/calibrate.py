@@ -14,7 +14,7 @@ from recbole_conf.calibration.rating_calibrator import RatingCalibrator
 from recbole_conf.core.arrays import Columns, concatenate
 from recbole_conf.core.protocols import Calibrator
 from recbole_conf.evaluation import samples
-from recbole_conf.model.stack.scorer import StackScorer
+from recbole_conf.model.stack.stack_scorer import StackScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor
 from recbole_conf.splitting.folds import Fold

@@ -10,7 +10,7 @@ from recbole_conf.calibration.risk import Lists
 from recbole_conf.core.arrays import Columns
 from recbole_conf.evaluation import samples, stack_samples
 from recbole_conf.evaluation.calibrate import Calibration, fit_to_hits, fit_to_ratings
-from recbole_conf.model.stack.scorer import StackScorer
+from recbole_conf.model.stack.stack_scorer import StackScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.settings.sections import Settings
 from recbole_conf.splitting.folds import Fold

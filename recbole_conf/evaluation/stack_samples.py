@@ -17,7 +17,7 @@ from recbole_conf.calibration.hit_features import LOG_ODDS
 from recbole_conf.core.arrays import Columns, concatenate
 from recbole_conf.core.chance import uniform
 from recbole_conf.evaluation import samples
-from recbole_conf.model.stack.scorer import StackScorer, StackScores, last_log_odds
+from recbole_conf.model.stack.stack_scorer import StackScorer, StackScores, last_log_odds
 from recbole_conf.recommender.calibrated import Assessment, CalibratedRecommender
 from recbole_conf.splitting.folds import Fold
 

@@ -129,12 +129,18 @@ def lists_of(fitted: Fitted, asked: Asked, rules: ListRules) -> Columns:
 def _popular_lists(fitted: Fitted, asked: Asked, rules: ListRules) -> Columns:
     """Its confidence was measured for users with no history. One whose history the model cannot score gets none."""
     items, depth = fitted.popular.items, rules.k + asked.hidden.counts[asked.owners].max()
-    places = (np.arange(len(items)) if rules.allowed is None else np.flatnonzero(rules.allowed[items]))[:depth]
-    is_open = ~asked.hidden.contains(np.repeat(asked.owners, len(places)), np.tile(items[places], len(asked.ids)))
+    places = (np.arange(len(items)) if rules.allowed is None else np.flatnonzero(rules.allowed[items]))[
+        :depth
+    ]
+    is_open = ~asked.hidden.contains(
+        np.repeat(asked.owners, len(places)), np.tile(items[places], len(asked.ids))
+    )
     is_open = is_open.reshape(len(asked.ids), len(places))
     ranks = is_open.cumsum(axis=1)
     rows, listed = np.nonzero(is_open & (ranks <= rules.k))
-    confidence = np.where(asked.queries.history.counts[rows] > 0, np.nan, fitted.popular_chances[places[listed]])
+    confidence = np.where(
+        asked.queries.history.counts[rows] > 0, np.nan, fitted.popular_chances[places[listed]]
+    )
     return {"row": rows, "item": items[places[listed]], "rank": ranks[rows, listed], "confidence": confidence}
 
 

@@ -16,7 +16,7 @@ from recbole_conf.core.protocols import Scores
 from recbole_conf.core.queries import Queries
 from recbole_conf.model.base import Tables
 from recbole_conf.model.fold_in.dot_product import DotProductFoldIn
-from recbole_conf.model.history.base import no_sigma, sigmoid_confidence
+from recbole_conf.model.history.history_model import no_sigma, sigmoid_confidence
 from recbole_conf.model.history.matrices import history_matrix, times_dense
 from recbole_conf.model.mended.lightgcn import LightGCN
 from recbole_conf.model.pairwise import PairwiseRecommender

@@ -11,7 +11,7 @@ from torch import Tensor
 from recbole_conf.core.events import Events
 from recbole_conf.core.queries import Queries
 from recbole_conf.model.history import matrices
-from recbole_conf.model.history.base import HistoryModel, Scoring
+from recbole_conf.model.history.history_model import HistoryModel, Scoring
 from recbole_conf.settings.checking import Section
 from recbole_conf.settings.types import Count, Maybe, Positive, Share, Weight
 

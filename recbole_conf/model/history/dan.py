@@ -13,7 +13,7 @@ from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.core.queries import Queries
 from recbole_conf.model.history import link_kernel, matrices
-from recbole_conf.model.history.base import HistoryModel, Scoring
+from recbole_conf.model.history.history_model import HistoryModel, Scoring
 from recbole_conf.settings.checking import Section
 from recbole_conf.settings.types import Count, Dropout, Maybe, Positive, Share
 

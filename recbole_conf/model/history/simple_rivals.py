@@ -10,7 +10,7 @@ from recbole_conf.core.clock import span_in_seconds
 from recbole_conf.core.events import Events
 from recbole_conf.core.queries import Queries
 from recbole_conf.model.history import matrices
-from recbole_conf.model.history.base import HistoryModel, Scoring
+from recbole_conf.model.history.history_model import HistoryModel, Scoring
 from recbole_conf.settings.checking import Section
 from recbole_conf.settings.types import Positive
 

@@ -14,8 +14,8 @@ from recbole_conf.core.arrays import Places
 from recbole_conf.core.pairs import PairSet
 from recbole_conf.core.protocols import Event, Scorer, Scores
 from recbole_conf.core.queries import Queries
-from recbole_conf.model.history.base import no_sigma, sigmoid_confidence
-from recbole_conf.model.stack.candidates import Shortlist
+from recbole_conf.model.history.history_model import no_sigma, sigmoid_confidence
+from recbole_conf.model.stack.shortlist import Shortlist
 
 _STEP_DOWN = 0.01  # from the last candidate to the best of the other items
 
