@@ -16,6 +16,7 @@ from recbole_conf.cli import (
     benchmark_command,
     calibrate_command,
     run_commands,
+    serve_command,
     serving_commands,
     update_command,
 )
@@ -46,6 +47,7 @@ for _command in (
     serving_commands.recommend,
     audit_command.audit,
     update_command.update,
+    serve_command.serve,
     benchmark_command.benchmark,
 ):
     commands.add_command(_command)

@@ -1,0 +1,1 @@
+"""A finished run over HTTP. It needs the extra `serve`."""
