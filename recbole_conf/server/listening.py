@@ -1,9 +1,11 @@
 """Starting the server."""
 
+import gc
 import logging
 import os
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -34,14 +36,25 @@ def serve_run(
     """Answer requests until the process is told to stop."""
     token = os.environ.get(TOKEN_VARIABLE) or None
     require_token(host, token)
-    torch.set_num_threads(threads)
-    with patches.quiet(), threadpool_limits(threads):
+    with tuned_process(threads):
         run = NewestRun(path, partial(warm_answers, held_out=held_out, model=model, calibrator=calibrator))
         server = http_server(application(run, token))
         with listener(host, port) as bound, run.watching(_SECONDS_BETWEEN_LOOKS), suppress(KeyboardInterrupt):
             address = f"[{host}]" if ":" in host else host
             logger.info("Listening on http://%s:%d, with the API at /docs", address, bound.getsockname()[1])
             server.run([bound])
+
+
+@contextmanager
+def tuned_process(threads: int) -> Iterator[None]:
+    """Enter it before a run is loaded: what exists by then is never collected."""
+    torch.set_num_threads(threads)
+    gc.freeze()  # a full collection would otherwise walk the libraries' objects, while every request waits
+    try:
+        with patches.quiet(), threadpool_limits(threads):
+            yield
+    finally:
+        gc.unfreeze()
 
 
 def warm_answers(

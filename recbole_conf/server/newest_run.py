@@ -1,5 +1,6 @@
 """Following a path to the newest run that it leads to."""
 
+import gc
 import logging
 import os
 import threading
@@ -96,5 +97,6 @@ class NewestRun:
         if _stamp(stamp.folder) != stamp:  # it was replaced meanwhile, so two runs' files may have been read
             return False
         self.answers, self._served = answers, stamp
+        gc.collect()  # the old run's memory is needed for the next
         logger.info("Serving the run %s", stamp.folder)
         return True
