@@ -51,17 +51,23 @@ class Log:
         )
 
 
-def read_logs(options: argparse.Namespace) -> Iterator[Log]:
-    sales = pd.read_csv(options.online_retail, dtype={"InvoiceNo": str, "StockCode": str})
+def online_retail(path: Path) -> pd.DataFrame:
+    """Without guests and cancellations."""
+    sales = pd.read_csv(path, dtype={"InvoiceNo": str, "StockCode": str})
     sales = sales[sales.CustomerID.notna() & ~sales.InvoiceNo.str.startswith("C")]
     seconds = pd.to_datetime(sales.InvoiceDate).astype("datetime64[s]").astype("int64")
-    retail = pd.DataFrame(
+    return pd.DataFrame(
         {
             "user_id": sales.CustomerID.astype(int).astype(str),
             "item_id": sales.StockCode,
             "timestamp": seconds,
         }
     )
+
+
+def read_logs(options: argparse.Namespace) -> Iterator[Log]:
+    retail = online_retail(options.online_retail)
+    seconds = retail.timestamp
     yield Log(
         "Online Retail, repeats", retail, 30, seconds.max() - 30 * DAY, (0.1, 0.2, 0.3), repeatable=True
     )

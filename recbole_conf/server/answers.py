@@ -15,6 +15,7 @@ from recbole_conf.serving.fitted import Fitted
 from recbole_conf.serving.given_ids import item_mask
 from recbole_conf.serving.predict import predictions_of
 from recbole_conf.serving.recommend import list_rules, lists_of
+from recbole_conf.serving.titles import titles_of
 
 _NOBODY = ""  # the id of no user
 
@@ -49,7 +50,10 @@ class Answers:
             event = self._statements.of_popular_list(asked.n_skipped)
         else:
             event = self._statements.of_list(bool(recommender.calibrators), latest, asked.n_skipped)
-        return {"event": event, "items": _records({name: lists[name] for name in ListedItem.model_fields})}
+        if fitted.titles:
+            lists["title"] = np.array(titles_of(fitted, lists["item_id"]), object)
+        shown = {name: lists[name] for name in ListedItem.model_fields if name in lists}
+        return {"event": event, "items": _records(shown)}
 
     def predict(self, request: PairsRequest) -> dict[str, object]:
         fitted, by_history = self._fitted, None

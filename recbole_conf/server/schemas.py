@@ -139,6 +139,7 @@ class ListedItem(BaseModel):
     rank: int = Field(description="From 1.")
     score: float | None = Field(description="Null in the list of popular items.")
     confidence: float | None = Field(description="Null where it was not measured.")
+    title: str | None = Field(None, description="Only if the run has titles.")
 
 
 class ListAnswer(BaseModel):

@@ -15,7 +15,6 @@ from recbole_conf.serving.fitted import Fitted
 from recbole_conf.serving.new_events import on_the_runs_clock, require_plausible_ratings
 
 _NAME, _PLACE = "the history", "history, event"
-_END_OF_DATES = 253_402_300_800  # in seconds since 1970
 
 
 def history_rows(fitted: Fitted, users: Sequence[str], events: Sequence[SentEvent]) -> pd.DataFrame:
@@ -61,8 +60,6 @@ def _times(fitted: Fitted, events: Sequence[SentEvent]) -> np.ndarray:
         if np.nanmax(numbers) > 20 * np.nanmin(numbers):  # only then can seconds be mixed with milliseconds
             as_numbers(pd.Series(numbers, name="timestamp"), None, _PLACE)
         numbers = on_the_runs_clock(fitted, pd.DataFrame({"timestamp": numbers}), _NAME).timestamp.to_numpy()
-        if history.as_of is not None and np.nanmax(np.abs(numbers)) > _END_OF_DATES:
-            raise UserError("A timestamp of the history lies beyond the year 9999, or as far in the past.")
     return np.where(np.isnan(dates), numbers, dates)
 
 

@@ -12,6 +12,8 @@ from recbole_conf.io import values
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.serving.user_tables import TableSource, open_table
 
+_LAST_SECOND = 2.5e11
+
 
 def read_events(
     fitted: Fitted, source: TableSource, reading: Mapping[str, object]
@@ -46,6 +48,8 @@ def on_the_runs_clock(fitted: Fitted, rows: pd.DataFrame, name: str) -> pd.DataF
         return rows
     if (seconds := in_seconds(rows.timestamp.to_numpy(float), fitted.settings.data.time_unit)) is None:
         raise UserError(f"The times of {name} are not dates, as those of the run's data are.")
+    if np.nanmax(np.abs(seconds)) > _LAST_SECOND:
+        raise UserError(f"A time of {name} lies beyond the year 9999. Write all in one unit.")
     return rows.assign(timestamp=seconds)
 
 
@@ -57,7 +61,7 @@ def require_plausible_ratings(fitted: Fitted, rows: pd.DataFrame, name: str) -> 
     margin = 1e-6 if scale.has_levels else scale.span / 4
     if (is_off := (rows.rating < scale.low - margin) | (rows.rating > scale.high + margin)).any():
         raise UserError(
-            f"{name} has the rating {rows.rating[is_off].iloc[0]:g}, "
+            f"There is the rating {rows.rating[is_off].iloc[0]:g} in {name}, "
             f"and the run's lie from {scale.low:g} to {scale.high:g}."
         )
 

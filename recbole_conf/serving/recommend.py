@@ -22,6 +22,7 @@ from recbole_conf.settings.types import Count, Share
 logger = logging.getLogger(__name__)
 
 _NUMBERS = ("score", "raw_confidence", "confidence")
+_COLUMNS = pd.Index(["user_id", "item_id", "rank", *_NUMBERS, "known"])
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def recommendations(
     served, expected, n_listed = 0, 0.0, 0
     for block in fitted.recommender.blocks(len(asked.ids)):
         lists = lists_of(fitted, asked[block], rules)
-        yield pd.DataFrame(lists, copy=False)
+        yield _frame(lists)
         if rules.threshold is not None:
             served, n_listed = served + len(pd.unique(lists["user_id"])), n_listed + len(lists["rank"])
             expected += lists["confidence"].sum()
@@ -124,6 +125,13 @@ def lists_of(fitted: Fitted, asked: Asked, rules: ListRules) -> Columns:
         | {name: lists[name][kept] for name in ("rank", *_NUMBERS)}
         | {"known": asked.queries.users[rows] > 0}
     )
+
+
+def _frame(lists: Columns) -> pd.DataFrame:
+    """Naming the columns afresh would take a tenth of the time of one user's list."""
+    frame = pd.DataFrame(dict(enumerate(lists.values())), copy=False)
+    frame.columns = _COLUMNS.copy()
+    return frame
 
 
 def _popular_lists(fitted: Fitted, asked: Asked, rules: ListRules) -> Columns:
