@@ -41,7 +41,7 @@ class Ranks:
         padded[rows, places] = values
         queries = torch.as_tensor(padded).to(self.ascending)
         below, upto = (torch.searchsorted(self.ascending, queries, right=side) for side in (False, True))
-        return self.ascending.shape[1] - ((below + upto).cpu().numpy()[rows, places] - 1) / 2
+        return self.ascending.shape[1] - ((below.cpu().numpy() + upto.cpu().numpy())[rows, places] - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -120,13 +120,12 @@ class HitFeatures:
     @cached_property
     def _moments(self) -> np.ndarray:
         """[4, queries]: the top score and, of the gaps to it, their mean, their std and the log of their exps' sum."""
-        top = self.ranks.ascending[:, -1:].nan_to_num(neginf=0.0)
-        gaps = self.open_scores - top  # moments about the top score keep their precision whatever the offset
-        log_total = gaps.exp().sum(dim=1).clamp(min=1).log()
-        gaps.nan_to_num_(neginf=0.0)
-        n_hidden = torch.searchsorted(self.ranks.ascending, torch.full_like(top, -torch.inf), right=True)
-        n_open = (gaps.shape[1] - n_hidden[:, 0]).clamp(min=1)
-        mean = gaps.sum(dim=1).double() / n_open
-        variance = torch.linalg.vector_norm(gaps, dim=1).double().square() / n_open - mean.square()
-        moments = [top[:, 0].double(), mean, variance.clamp(min=1e-24).sqrt(), log_total.double()]
-        return torch.stack(moments).cpu().numpy()
+        scores = self.ranks.ascending.cpu().numpy()
+        is_open, top = scores > -np.inf, np.where(scores[:, -1:] > -np.inf, scores[:, -1:], 0)
+        gaps = scores - top  # moments about the top score keep their precision whatever the offset
+        log_total = np.log(np.maximum(np.exp(gaps).sum(axis=1), 1))
+        gaps[~is_open] = 0
+        n_open = np.maximum(np.count_nonzero(is_open, axis=1), 1)
+        mean = gaps.sum(axis=1) / n_open
+        variance = np.square(gaps, out=gaps).sum(axis=1) / n_open - mean**2
+        return np.array([top[:, 0], mean, np.sqrt(np.maximum(variance, 1e-24)), log_total])

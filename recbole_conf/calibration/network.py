@@ -46,9 +46,13 @@ class Network(nn.Module):
         return torch.addmm(direct, 2 * self.outer.T, hidden).T
 
     def standardise(self, features: np.ndarray) -> Tensor:
-        clipped = torch.from_numpy(features).double().clamp(self.low, self.high)
+        low, high, centre, spread, whitening = (
+            buffer.numpy() for buffer in self._buffers.values() if buffer is not None
+        )
         # asinh keeps a heavy-tailed score from swamping the fit.
-        return ((clipped - self.centre) / self.spread).asinh().float() @ self.whitening
+        return torch.from_numpy(
+            np.arcsinh((features.clip(low, high) - centre) / spread).astype(np.float32) @ whitening
+        )
 
     @torch.no_grad()
     def evaluate(self, features: np.ndarray) -> Tensor:

@@ -9,4 +9,6 @@ Places = tuple[np.ndarray, np.ndarray]  # rows of a batch of queries, and an ite
 
 
 def concatenate(blocks: Sequence[Columns]) -> Columns:
+    if len(blocks) == 1:
+        return dict(blocks[0])
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}

@@ -1,5 +1,6 @@
 """One way to ask any RecBole model for its scores, and a rating model for its distributions."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -50,7 +51,7 @@ class ModelScorer:
         else:
             values = self._pair_by_pair(users, needed)
         values[:, 0] = 0
-        if not values.sum().isfinite():  # far faster than a look at each
+        if not math.isfinite(values.sum()):  # far faster than a look at each
             self._refuse_non_numbers(users, values)
         values[:, 0] = -torch.inf
         return Scores(values, partial(self._sigma, users), partial(self._own_confidences, users))
@@ -109,9 +110,9 @@ class ModelScorer:
         return torch.as_tensor(array, device=self.device)
 
     def _numbers(self, values: Tensor, name: str) -> np.ndarray:
-        if not values.isfinite().all():
+        if not np.isfinite(numbers := values.cpu().numpy()).all():
             raise UserError(f"{self.name} gave a {name} that is no number. Lower learning_rate.")
-        return values.cpu().numpy()
+        return numbers
 
     def _interaction(self, users: np.ndarray, items: np.ndarray | None = None) -> Interaction:
         fields = {self.dataset.uid_field: users, self.dataset.iid_field: items}

@@ -129,7 +129,7 @@ def lists_of(fitted: Fitted, asked: Asked, rules: ListRules) -> Columns:
 
 def _frame(lists: Columns) -> pd.DataFrame:
     """Naming the columns afresh would take a tenth of the time of one user's list."""
-    frame = pd.DataFrame(dict(enumerate(lists.values())), copy=False)
+    frame = pd.DataFrame(dict(enumerate(lists.values())), index=pd.RangeIndex(len(lists["rank"])), copy=False)
     frame.columns = _COLUMNS.copy()
     return frame
 
