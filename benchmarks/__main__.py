@@ -20,6 +20,7 @@ SECTIONS = {
     "kernels": kernels.twins,
     "step": scale.step,
     "scale": scale.growth,
+    "catalogue": scale.catalogue,
 }
 
 if __name__ == "__main__":

@@ -72,6 +72,24 @@ def growth(bench: Bench) -> None:
             print(f"{model}, {size[0]:,} rows: {figures}", flush=True)
 
 
+@patches.quiet()
+def _fit_closed_form(model: str, path: Path) -> str:
+    ours = Ours(model=model, dataset=path)
+    fit, history = timed(ours.model.fit), ours.split.train
+    lists = timed(lambda: ours.tested().recommend(history.queries(np.arange(1, 1001)), 10, history.pairs))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return (
+        f"{model}, {history.shape[1] - 1:,} items: fit {fit:.0f} s, 1,000 lists {lists:.1f} s, {peak:.1f} GB"
+    )
+
+
+def catalogue(bench: Bench) -> None:
+    """The closed forms on 100,000 items, with as many users and 3 million rows."""
+    _apart(_write, path := Path("made-up.parquet").absolute(), (3_000_000, 100_000, 100_000))
+    for model in ("DAN", "ChebyCF"):
+        print(_apart(_fit_closed_form, model, path), flush=True)
+
+
 def step(bench: Bench) -> None:
     """The same 8,192-row steps, with ten times the users and items."""
     for model in ("UAMF", "MF"):

@@ -138,7 +138,11 @@ class ReadyMade(Splitter):
         if len(files) == 3:
             return files
         train, valid = ByRatio(self.shares).divide(events.take(files[0]), order)
-        logger.info("Took %d validation rows from the training file.", len(valid))
+        logger.warning(
+            "Took %d validation rows from the training file. The confidence is of rows like those, so it is off "
+            "if the test file is no random sample.",
+            len(valid),
+        )
         return [train, valid, files[1]]
 
 
