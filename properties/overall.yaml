@@ -81,6 +81,7 @@ loss_decimal_place: 4
 
 # Evaluation
 eval_args: {split: {RS: [0.8, 0.1, 0.1]}, order: RO, group_by: user, mode: full}
+first_event_trains: False
 drop_unseen_items: False
 metrics: [Recall, MRR, NDCG, MAP, Hit, Precision]
 topk: [10]

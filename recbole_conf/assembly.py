@@ -24,6 +24,7 @@ from recbole_conf.model.given_scores import GivenScorer, GivenScores
 from recbole_conf.model.history.history_model import HistoryModel, HistoryScorer
 from recbole_conf.model.history.simple_rivals import RecentPop
 from recbole_conf.model.scorer import ModelScorer
+from recbole_conf.model.sequential.sequence_scorer import SequenceScorer
 from recbole_conf.model.stack.stack_scorer import StackScorer
 from recbole_conf.model.widened import WidenedScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
@@ -106,11 +107,13 @@ def _scorer(
         return GivenScorer(model)
     if isinstance(model, HistoryModel):
         return HistoryScorer(model, history)
-    if of_histories:
-        return fold_in_scorer(model, dataset, history)
     abilities = setup.spec.abilities
     if setup.spec.origin == "user":
         abilities = abilities.with_methods_of(model)
+    if abilities.is_sequential:
+        return SequenceScorer(model, abilities, dataset, forgets_users=of_histories)
+    if of_histories:
+        return fold_in_scorer(model, dataset, history)
     return (DrawingScorer if abilities.draws_to_score else ModelScorer)(model, abilities, dataset)
 
 
@@ -121,6 +124,10 @@ def takes_histories(setup: Setup) -> bool:
 def is_folded_in(setup: Setup) -> bool:
     """Whether a user who is given by a history is scored otherwise than one whom the model knows."""
     return any(spec.abilities.folds_in for spec in _scoring_specs(setup))
+
+
+def reads_sequences(setup: Setup) -> bool:
+    return any(spec.abilities.is_sequential for spec in _scoring_specs(setup))
 
 
 def require_histories(setup: Setup) -> None:
@@ -155,7 +162,8 @@ def _learns_from_dislikes(setup: Setup, dataset: Dataset) -> bool:
         setup.settings.training.train_neg_sample_args is None and dataset.label_field in dataset.inter_feat
     )
     is_pointwise = (
-        setup.spec.load().input_type == InputType.POINTWISE and not setup.spec.abilities.is_fitted_when_built
+        dataset.config["MODEL_INPUT_TYPE"] == InputType.POINTWISE
+        and not setup.spec.abilities.is_fitted_when_built
     )
     return (
         setup.spec.abilities.predicts_ratings

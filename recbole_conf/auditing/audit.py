@@ -121,6 +121,10 @@ def audit_run(
         raise UserError(
             "This run has no calibrated confidence to audit. Train with calibration and validation rows."
         )
+    if recalibrate and fitted.split.is_of_next_items:
+        raise UserError(
+            "A run of the next item is calibrated on each user's last events. Run it again with the new ones."
+        )
     if "recalibrated_from" in run.result["calibration"]:
         logger.warning(
             "This run was recalibrated. If on these same events, then agreeing with them is no test of it."

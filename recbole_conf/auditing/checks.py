@@ -72,6 +72,8 @@ def sent_lists(fitted: Fitted, source: TableSource, reading: Mapping[str, object
 
 
 def check_lists(fitted: Fitted, lists: pd.DataFrame, rows: pd.DataFrame) -> Check:
+    if fitted.split.is_of_next_items:  # the confidence is about users who have a next item
+        lists = lists[lists.user_id.isin(rows.user_id)]
     if fitted.past_lists is not None:  # a stranger's confidence is about those who take anything at all
         lists = lists[(fitted.names.users.numbers(lists.user_id) > 0) | lists.user_id.isin(rows.user_id)]
     if unstated := int(lists.confidence.isna().sum()):

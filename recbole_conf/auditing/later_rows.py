@@ -34,7 +34,12 @@ def read_later_rows(
     if "timestamp" in rows and fitted.split.history.times is not None:
         rows = _after_the_run(fitted, rows, name)
     _require_known_ids(fitted, rows, name)
-    return rows[rows.passes]
+    rows = rows[rows.passes]
+    if fitted.split.is_of_next_items:
+        if "timestamp" not in rows:
+            raise UserError(f"Each user's next item is the first in time, so {name} needs a column of times.")
+        rows = rows.sort_values("timestamp", kind="stable").drop_duplicates("user_id")
+    return rows
 
 
 def _require_known_ids(fitted: Fitted, rows: pd.DataFrame, name: str) -> None:

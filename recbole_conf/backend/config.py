@@ -1,10 +1,12 @@
 """RecBole's `Config`, filled from settings that are already checked."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from recbole.config import Config as StockConfig
+from recbole.utils import InputType
 
 from recbole_conf.core.errors import UserError
 from recbole_conf.settings.files import recbole_defaults
@@ -25,7 +27,7 @@ class Config(StockConfig):
         self.final_config_dict = recbole_defaults() | settings.flat()
         self.final_config_dict |= {
             "MODEL_TYPE": model_class.type,
-            "MODEL_INPUT_TYPE": model_class.input_type,
+            "MODEL_INPUT_TYPE": _input_type(model_class, self.final_config_dict),
             "device": _device(settings.run.use_gpu, settings.run.gpu_id),
             "single_spec": True,
             "local_rank": 0,
@@ -45,6 +47,12 @@ class Config(StockConfig):
         value = super().__getattr__(key)
         self.keys_read.add(key)
         return value
+
+
+def _input_type(model_class: Any, values: Mapping[str, Any]) -> InputType:
+    """Most sequential models leave it to their `loss_type`."""
+    by_loss = InputType.PAIRWISE if values.get("loss_type") == "BPR" else InputType.POINTWISE
+    return getattr(model_class, "input_type", by_loss)
 
 
 def _device(use_gpu: bool, gpu_id: int | None) -> torch.device:

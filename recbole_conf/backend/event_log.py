@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_conf.backend.dataset import Dataset
+from recbole_conf.core.chance import scrambled
 from recbole_conf.core.clock import in_seconds
 from recbole_conf.core.events import Events
 from recbole_conf.core.logs import errors_only
@@ -57,7 +58,12 @@ class EventLog:
             pd.factorize(rows[field].to_numpy(object), sort=True) for field in source.event_fields[:2]
         )
         self.names = Vocabularies(Vocabulary.padded(user_ids), Vocabulary.padded(item_ids))
-        self.order = np.lexsort((items, users, seconds))
+        # One user's events of one moment are in an order that no id and no line number shows through.
+        of_pairs = (
+            scrambled(self.names.users.keys, settings.run.seed)[users + 1] ^ self.names.items.keys[items + 1]
+        )
+        ties = () if settings.data.ties == "file" else (scrambled(of_pairs, 0),)
+        self.order = np.lexsort((*ties, users, seconds))
         ratings = rows[source.rating_field].to_numpy() if source.rating_field in rows else None
         shape = len(user_ids) + 1, len(item_ids) + 1
         self.events = Events(

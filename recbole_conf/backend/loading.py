@@ -84,9 +84,13 @@ def _with_kinds(source: Dataset, settings: Settings, predicts_ratings: bool) -> 
     return settings.with_threshold(1.0)
 
 
-def split_source(source: Dataset, settings: Settings) -> tuple[Dataset, Split]:
+def split_source(
+    source: Dataset, settings: Settings, is_of_next_items: bool = False
+) -> tuple[Dataset, Split]:
     """The dataset of the training rows alone, with one row for each pair, and the split."""
     data, evaluation = settings.data, settings.evaluation
+    if is_of_next_items:
+        _require_next_items(source, settings)
     is_in_time = evaluation.eval_args.order == "TO" or bool(evaluation.eval_args.split.TS)
     # Were the latest row of a pair kept, a repeat after a cut in time would erase the event before it.
     keep = data.rm_dup_inter or (None if data.repeatable else "first" if is_in_time else "last")
@@ -95,7 +99,14 @@ def split_source(source: Dataset, settings: Settings) -> tuple[Dataset, Split]:
         note_repeats(dataset.n_repeats, len(source.inter_feat))
     events = dataset.events()
     order = _order(events, dataset.vocabularies, settings)
-    split = Split.of(events, _splitter(settings, dataset), order, evaluation.drop_unseen_items)
+    splitter = _splitter(settings, dataset)
+    if evaluation.first_event_trains:
+        if not order.by_time or data.benchmark_filename:
+            raise UserError("first_event_trains needs eval_args.order=TO, and no ready-made split.")
+        splitter = splitters.AfterFirstEvent(splitter)
+    split = replace(
+        Split.of(events, splitter, order, evaluation.drop_unseen_items), is_of_next_items=is_of_next_items
+    )
     if data.val_interval or evaluation.drop_unseen_items:
         had = dataset.vocabularies.known_events(source.inter_feat, *source.event_fields[:3])
         kept = split.train.pairs | split.valid.pairs | split.test.pairs
@@ -109,6 +120,25 @@ def split_source(source: Dataset, settings: Settings) -> tuple[Dataset, Split]:
         if keep and not data.event_kinds
         else split.train.take(split.train.one_for_each_pair("last"))
     ), split
+
+
+def _require_next_items(source: Dataset, settings: Settings) -> None:
+    eval_args = settings.evaluation.eval_args
+    if source.time_field not in source.inter_feat:
+        raise UserError(
+            f"{settings.model} reads events in time order, and the data has no column '{source.time_field}'. Name "
+            "the times with TIME_FIELD; a running number will do. Or use a model that needs none, such as Stack."
+        )
+    if not eval_args.split.LS or eval_args.order != "TO" or settings.data.benchmark_filename:
+        raise UserError(
+            f"{settings.model} is tested on each user's last event, so it needs eval_args with order TO and the split "
+            "{LS: valid_and_test}, and no ready-made split. To test on a period of time, give --horizon instead."
+        )
+    logger.info(
+        "Lists may hold what the user has had, as in RecBole; --repeatable=False hides it."
+        if settings.data.repeatable
+        else "Lists hide what the user has had; --repeatable=True lets them hold it, as RecBole does."
+    )
 
 
 def plan_of(split: Split, names: Vocabularies, settings: Settings) -> Plan:

@@ -24,6 +24,7 @@ from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.recommender.popular import PopularList
 from recbole_conf.settings.sections import Settings
 from recbole_conf.splitting.folds import Fold
+from recbole_conf.splitting.next_item import AsNextItem
 
 _RARE_LENGTHS = 0.05  # the share of users whose histories are too short to count as usual
 _USUAL_USERS, _SHORT_USERS = 3000, 1500  # the most that a case's calibrator learns from
@@ -126,11 +127,11 @@ class HistoryCases:
         history, keys = fold.history, fold.user_keys
         lengths = (self.shortest_usual ** uniform(keys, _LENGTH)).astype(int)
         by_chance = scrambled(scrambled(keys, _CHOICE)[history.users], history.items)
-        latest_first = () if history.as_of is None else (-np.asarray(history.times),)
-        order = np.lexsort((by_chance, *latest_first, history.users))
+        is_in_time = history.as_of is not None or isinstance(fold.event, AsNextItem)
+        order = np.lexsort((-np.arange(len(history)) if is_in_time else by_chance, history.users))
         users = history.users[order]
         places = np.arange(len(users)) - np.searchsorted(users, users)
-        return history.take(order[places < lengths[users]])
+        return history.take(np.sort(order[places < lengths[users]]))
 
 
 def _popular_sample(fold: Fold) -> Columns:

@@ -27,6 +27,7 @@ _SHARED = {
     "protocol",
     "eval_args",
     "threshold",
+    "first_event_trains",
     "topk",
     "model",
     "dataset",
@@ -93,7 +94,14 @@ def _dataset_jobs(suite: Suite, dataset: SuiteDataset, output: Path) -> Iterator
         raise UserError(f"{path} can be read only once, and each run of a suite reads it. Save it as a file.")
     setups = [setup(model) for model in models]
     common: dict[str, Any] = {"linked_items_only": any(one.settings.data.linked_items_only for one in setups)}
-    shared = prepare(setup(models[0], common, _fold(suite, 0) if suite.folds else {}))
+    first = next((n for n, one in enumerate(setups) if one.spec.abilities.is_sequential), None)
+    if first is not None:
+        common["repeatable"] = all(one.settings.data.repeatable for one in setups)
+    shared = prepare(setup(models[first or 0], common, _fold(suite, 0) if suite.folds else {}))
+    if shared.split.is_of_next_items:  # then the other models get the sequential one's split
+        evaluation = shared.setup.settings.evaluation
+        common["eval_args"] = {"split": {"LS": evaluation.eval_args.split.LS}, "order": "TO"}
+        common["first_event_trains"] = evaluation.first_event_trains
     files, common["horizon"] = files_digest(shared.setup.settings), shared.setup.settings.data.horizon
     for one in setups:
         shared.check(one)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from recbole.utils import ModelType
 
@@ -31,6 +32,8 @@ class Training:
 
     def __init__(self, setup: Setup, dataset: Dataset, history: Events, model: Any = None) -> None:
         require_ratings(setup, dataset)
+        if setup.spec.abilities.is_sequential:
+            dataset = dataset.holding(_in_order(history, setup))
         dataset = training_rows(setup, dataset)
         self.setup, self.dataset, self.history = setup, dataset, history
         if model is None and setup.spec.origin == "user" and setup.spec.load().type != ModelType.TRADITIONAL:
@@ -83,6 +86,16 @@ class Training:
         )
         self.trainer.fit(self.batches, validate)
         return self.trainer.summary()
+
+
+def _in_order(history: Events, setup: Setup) -> Events:
+    """A sequential model learns from every event, and not from one for each pair."""
+    if history.times is None or np.isnan(history.times).all():
+        raise UserError(
+            f"{setup.spec.name} reads events in time order, and the data has no times. Name their column with "
+            "TIME_FIELD; a running number will do. Or use a model that needs none, such as Stack."
+        )
+    return history
 
 
 def stops_early(setup: Setup) -> bool:

@@ -33,6 +33,7 @@ class Abilities:
     draws_to_score: Scoring may use the process's random generators.
     scores_histories: It scores a history as it is, whoever's that is.
     folds_in: `fold_in_scorer` can score a history with it, by fitting a user to the fixed items.
+    is_sequential: It reads a history in its order, to predict the next item.
     has_members: It is a stack of other models.
     """
 
@@ -47,6 +48,7 @@ class Abilities:
     draws_to_score: bool = False
     scores_histories: bool = False
     folds_in: bool = False
+    is_sequential: bool = False
     has_members: bool = False
 
     @property

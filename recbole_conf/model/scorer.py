@@ -49,6 +49,9 @@ class ModelScorer:
             values = self._whole_rows(users)
         else:
             values = self._pair_by_pair(users, needed)
+        return self._as_scores(users, values)
+
+    def _as_scores(self, users: np.ndarray, values: Tensor) -> Scores:
         values[:, 0] = 0
         if not values.sum().isfinite():  # far faster than a look at each
             self._refuse_non_numbers(users, values)

@@ -6,14 +6,14 @@ Calibrators learn from those labels, and go with a last fit on the whole log. On
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recbole_conf.assembly import is_folded_in, require_memory, takes_histories
+from recbole_conf.assembly import is_folded_in, reads_sequences, require_memory, takes_histories
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.forecast_plan import ForecastPlan
 from recbole_conf.backend.loading import note_repeats
@@ -35,7 +35,7 @@ from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.splitting.backtest import CALIBRATION_WINDOWS
 from recbole_conf.splitting.split import Split
-from recbole_conf.splitting.splitters import ByRatio, Order
+from recbole_conf.splitting.splitters import AfterFirstEvent, ByRatio, LeaveOneOut, Order
 from recbole_conf.stack_members import with_members
 from recbole_conf.store.checkpoint import Checkpoint, once
 from recbole_conf.store.data_state import data_state, state_digest
@@ -158,14 +158,28 @@ class ForecastRun:
         return training_of(setup, dataset.configured(config), history)
 
     def _stop_early(self, setup: Setup, checkpoint: Checkpoint | None) -> dict[str, Any]:
-        """Train on nine tenths of the rows before the earliest cut-off, and validate on the rest."""
+        """Train on nine tenths of the rows before the earliest cut-off, and validate on the rest.
+
+        Where a model reads sequences, each user's last event there is the rest.
+        """
         dataset, settings = self.plan.windows[0].dataset, setup.settings
-        split = Split.of(dataset.events(), ByRatio([9, 1, 0]), Order(False, settings.run.seed), False)
+        if reads_sequences(setup):
+            rule = AfterFirstEvent(LeaveOneOut("valid_only"))
+            split = Split.of(self.folds[0].history, rule, Order(True, settings.run.seed), False)
+            split = replace(split, is_of_next_items=True)
+        else:
+            split = Split.of(dataset.events(), ByRatio([9, 1, 0]), Order(False, settings.run.seed), False)
+        pairs = split.train.take(split.train.one_for_each_pair("last"))
         keys, evaluation = dataset.vocabularies.users.keys, settings.evaluation
         plan = split.plan(
-            evaluation.lowest_hit, keys, settings.run.seed, ("full", "full"), evaluation.valid_users
+            evaluation.lowest_hit,
+            keys,
+            settings.run.seed,
+            ("full", "full"),
+            evaluation.valid_users,
+            settings.data.repeatable and split.is_of_next_items,
         )
-        return self._training(setup, dataset.holding(split.train), split.train).find_epochs(
+        return self._training(setup, dataset.holding(pairs), split.train).find_epochs(
             plan.stopping, checkpoint
         )
 

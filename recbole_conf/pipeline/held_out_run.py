@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 class HeldOutRun:
     def __init__(self, setup: Setup, source: Dataset) -> None:
-        self.dataset, self.split = split_source(source, setup.settings)
+        self.dataset, self.split = split_source(source, setup.settings, setup.spec.abilities.is_sequential)
         self.setup = self._completed(setup)
         self.plan = plan_of(self.split, self.dataset.vocabularies, setup.settings)
 

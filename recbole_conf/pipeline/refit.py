@@ -44,11 +44,11 @@ class Refit:
     def carry_out(self, setup: Setup, training_rows: Dataset, checkpoint: Checkpoint) -> Fitted:
         logger.info("Fitting again, with the validation rows.")
         split = replace(self.split, is_refitted=True)
-        dataset = training_rows.holding(split.history.take(split.history.one_for_each_pair("last")))
+        dataset = training_rows.holding(split.learned.take(split.learned.one_for_each_pair("last")))
         if setup.spec.abilities.predicts_ratings:  # the calibrator needs the levels that it was fitted on
             scale = TrainingRatings(dataset.config, training_rows).scale
             dataset = dataset.configured(dataset.config.replace(fixed_scale=scale))
-        training = training_of(setup, dataset, split.history)
+        training = training_of(setup, dataset, split.learned)
         training.fit_like(self.record, checkpoint)
 
         def fitted_with(split: Split) -> Fitted:
@@ -87,5 +87,5 @@ def _confidences(fitted: Fitted) -> np.ndarray:
     if not recommender.calibrators:
         return np.zeros(0)
     users = np.random.default_rng(0).permutation(np.flatnonzero(split.is_measured))[:_USERS]
-    hidden = plan_of(split, fitted.dataset.vocabularies, fitted.settings).test.hidden
-    return recommender.recommend(split.history.queries(np.sort(users)), _LENGTH, hidden)["confidence"]
+    fold = plan_of(split, fitted.dataset.vocabularies, fitted.settings).test
+    return recommender.recommend(fold.history.queries(np.sort(users)), _LENGTH, fold.hidden)["confidence"]

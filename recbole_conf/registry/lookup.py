@@ -48,9 +48,10 @@ def _wrapping(name: object) -> ModelSpec:
 def _for_class(model: type) -> ModelSpec:
     """It trains like the nearest registered class that it extends, and has the defaults of all of them."""
     rows = {base: row for base in model.__mro__ if (row := _row_of(base))}
-    if not rows or "input_type" not in dir(model):
+    if not rows or not ("input_type" in dir(model) or next(iter(rows.values())).abilities.is_sequential):
         raise UserError(
-            f"{model.__name__} must extend GeneralRecommender or KnowledgeRecommender, and set input_type."
+            f"{model.__name__} must extend GeneralRecommender or KnowledgeRecommender and set input_type, "
+            "or extend SequentialRecommender."
         )
     defaults: dict[str, object] = {}
     for base in reversed(model.__mro__):

@@ -36,7 +36,14 @@ RATING = ModelSpec(
     declares_settings=True,
     abilities=Abilities(predicts_ratings=True, gives_sigma=True, gives_confidence=True),
 )
-FAMILIES = (GENERAL, KNOWLEDGE, PAIRWISE, RATING)
+SEQUENTIAL = ModelSpec(
+    "sequential",
+    "recbole.model.abstract_recommender:SequentialRecommender",
+    "stock",
+    batches="sequence_batches:prefix_batches",
+    abilities=Abilities(is_sequential=True, scores_histories=True),
+)
+FAMILIES = (GENERAL, KNOWLEDGE, PAIRWISE, RATING, SEQUENTIAL)
 
 _AUTOENCODER = replace(GENERAL, batches="user_batches", memory=memory.padded_histories)
 _WITH_HISTORIES = replace(GENERAL, memory=memory.padded_histories)
@@ -61,6 +68,7 @@ def _stock(family: ModelSpec, name: str, mended_in: str | None = None, **changes
 
 def _stock_module(family: ModelSpec, name: str) -> str:
     kind = "knowledge_aware" if family.abilities.needs_graph else "general"
+    kind = "sequential" if family.abilities.is_sequential else kind
     return f"recbole.model.{kind}_recommender.{name.lower()}"
 
 
@@ -143,6 +151,13 @@ _ROWS = (
     _ours(PAIRWISE, "BPRGAT", "graph attention by logistic BPR").can(is_backbone=True),
     _ours(PAIRWISE, "UAGAT", "graph attention by Gaussian BPR").can(is_backbone=True),
     _ours(PAIRWISE, "UALightGCN", "LightGCN by Gaussian BPR").can(is_backbone=True, folds_in=True),
+    _ours(
+        SEQUENTIAL,
+        "SASRecPlus",
+        "sequential: self-attention, trained at every position",
+        "sequential.sasrec_plus",
+        batches="sequence_batches:WindowBatches",
+    ),
     confident(_LIGHTGCN),
     _ours(KNOWLEDGE, "MVIN", "knowledge-aware: the multi-view item network", trainer=GENERAL.trainer).can(
         is_backbone=True
@@ -231,6 +246,8 @@ _ROWS = (
     _stock(KNOWLEDGE, "MCCLK", requires=("torch_scatter", "torch-scatter")),
     _stock(KNOWLEDGE, "MKR", trainer="knowledge:MKRTrainer"),
     _stock(KNOWLEDGE, "RippleNet"),
+    _stock(SEQUENTIAL, "GRU4Rec"),
+    _stock(SEQUENTIAL, "SASRec"),
 )
 # It stands in for a model that was fitted elsewhere, so it is in no list of models.
 GIVEN = replace(

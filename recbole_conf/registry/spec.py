@@ -44,7 +44,7 @@ class ModelSpec:
         declares_settings: Whether the class gives its settings' types, in `settings_classes()`.
         setting_types: The types of other settings. The rest follow from their default values.
         trainer: Its trainer, within `recbole_conf.trainer`.
-        batches: What it trains on, within `recbole_conf.trainer.batches`.
+        batches: What it trains on, within `recbole_conf.trainer.batches` unless it names another module of `trainer`.
         compiled_trainer: A faster trainer for exactly this class, where the settings suit it.
         memory: The bytes of its largest arrays.
         requires: A module that it imports, and the package that provides it.
@@ -90,7 +90,9 @@ class ModelSpec:
 
     def load_batches(self) -> Any:
         """What makes its batches from `(config, dataset, model)`."""
-        return imported(f"recbole_conf.trainer.batches:{self.batches}")
+        return imported(
+            f"recbole_conf.trainer.{self.batches if ':' in self.batches else f'batches:{self.batches}'}"
+        )
 
     def defaults(self) -> dict[str, Any]:
         """RecBole's property file for a stock model, then ours."""
@@ -99,9 +101,11 @@ class ModelSpec:
         own = read_defaults(PROPERTIES / "model", self.name)
         if self.backbone:
             return self.backbone.defaults() | own | {"backbone": self.backbone.name}
-        if self.origin == "stock":
-            return read_defaults(recbole_folder() / "properties/model", self.name) | own
-        return own
+        of_family = read_defaults(PROPERTIES, "sequential") if self.abilities.is_sequential else {}
+        of_stock = (
+            read_defaults(recbole_folder() / "properties/model", self.name) if self.origin == "stock" else {}
+        )
+        return of_family | of_stock | own
 
     def section(self, examples: Mapping[str, object], untyped: Collection[str] = ()) -> type[Section]:
         """The type of the settings that it alone has.

@@ -115,7 +115,7 @@ class Fitted:
         bare, nothing = self.recommender, Calibration(combiner=own.combiner)
         if is_folded_in(self.setup) and not self.is_ahead_of_model:
             bare = build_recommender(
-                self.setup, self.model, self.dataset, self.split.history, bare.event, True
+                self.setup, self.model, self.dataset, self.split.learned, bare.event, True
             )
             own = nothing
         bare = replace(bare, event=bare.event.for_strangers())
@@ -140,7 +140,8 @@ class Fitted:
     def is_held_out_of_timed_data(self) -> bool:
         """Then its confidence is measurably not the chance of what users do next."""
         times = self.split.history.times
-        return self.recommender.event.horizon is None and times is not None and not np.isnan(times).all()
+        is_of_what_follows = self.recommender.event.horizon or self.split.is_of_next_items
+        return not is_of_what_follows and times is not None and not np.isnan(times).all()
 
     @cached_property
     def popular(self) -> PopularList:

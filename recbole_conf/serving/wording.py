@@ -10,7 +10,7 @@ def event_record(fitted: Fitted) -> dict[str, object]:
     """What `result.json` says of the event."""
     horizon, as_of = fitted.recommender.event.horizon, fitted.split.history.as_of
     record: dict[str, object] = {
-        "kind": "forecast" if horizon else "held_out",
+        "kind": "forecast" if horizon else "next" if fitted.split.is_of_next_items else "held_out",
         "sentence": about_lists(fitted),
     }
     if horizon and as_of is not None:
@@ -33,6 +33,8 @@ def about_lists(fitted: Fitted, as_of: float | None = None) -> str:
             f"the user takes the item{again} within {span_in_words(event.horizon)} after {date_of(as_of)}{rated}, "
             "whether or not they come back at all"
         )
+    elif fitted.split.is_of_next_items:
+        what = f"the item is the user's next one{rated}, given that there is one"
     elif fitted.past_lists is not None:
         what = f"the item is among the user's rows in a batch like the audited one{rated}"
     else:
@@ -44,7 +46,7 @@ def about_new_items(fitted: Fitted, by_history: bool = False) -> str:
     """For lists that leave out every held-out row, where the event itself cannot come true."""
     if by_history and fitted.recommender.event.horizon:
         return f"{about_lists(fitted)} For a user with later events, that time starts at their last one."
-    if fitted.past_lists is not None:
+    if fitted.past_lists is not None or fitted.split.is_of_next_items:
         return about_lists(fitted)
     if fitted.is_held_out_of_timed_data:
         return f"{about_lists(fitted)} It is not the chance that they take the item next, which is usually far lower."
@@ -59,6 +61,8 @@ def about_strangers(fitted: Fitted) -> str:
     """Of the popular list's confidence."""
     if not fitted.history_calibration.of_popular:
         return "Their confidence was not measured, so it is empty, and they get no list under a threshold."
+    if fitted.split.is_of_next_items:
+        return "Its confidence is the share of all users whose next item it was."
     if fitted.past_lists is None:
         return "Its confidence is the share of all users who have the item among their held-out rows."
     return (

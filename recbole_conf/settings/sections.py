@@ -337,6 +337,9 @@ class TrainingSettings(Section):
 
 class EvaluationSettings(Section):
     eval_args: EvalArgs = Field(description="the split and the candidates (full, uni100, pop100, fixed100)")
+    first_event_trains: bool = Field(
+        description="split only the events after each user's first, as for sequential models"
+    )
     drop_unseen_items: bool = Field(description="leave out the held-out rows of items with no training row")
     metrics: Several[PartName] = Field(
         description="RecBole's metrics, or your module:Class; the confidence metrics are always added"

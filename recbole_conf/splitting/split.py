@@ -11,6 +11,7 @@ from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.splitting.folds import Fold, Plan
 from recbole_conf.splitting.held_out import AmongTestRows, AmongValidationRows
+from recbole_conf.splitting.next_item import AsNextItem
 from recbole_conf.splitting.splitters import Order, Splitter
 
 
@@ -22,6 +23,7 @@ class Split:
     left_out: Pairs of known users and items that a filter removed. The users have had them all the same.
     is_refitted: Whether the model that is tested has learned the validation rows too.
     odds_factor: What the calibrated odds are multiplied by, after a refit or the audits of updates.
+    is_of_next_items: Whether each held-out row is predicted from all of its user's rows before it.
     """
 
     train: Events
@@ -32,6 +34,7 @@ class Split:
     left_out: Events | None = None
     is_refitted: bool = False
     odds_factor: float = 1.0
+    is_of_next_items: bool = False
 
     @classmethod
     def of(cls, events: Events, splitter: Splitter, order: Order, drop_unseen_items: bool) -> Split:
@@ -63,9 +66,18 @@ class Split:
         )
 
     @cached_property
-    def history(self) -> Events:
-        """What the model that is tested and served knows."""
+    def learned(self) -> Events:
+        """What the model that is tested and served was fitted on."""
         return self.train.followed_by(self.valid) if self.is_refitted else self.train
+
+    @cached_property
+    def history(self) -> Events:
+        """What it is told of the users when it serves."""
+        return (
+            self.train.followed_by(self.valid).followed_by(self.test)
+            if self.is_of_next_items
+            else self.learned
+        )
 
     @cached_property
     def ratios(self) -> np.ndarray:
@@ -100,6 +112,19 @@ class Split:
         allows_repeats: bool = False,
     ) -> Plan:
         """`modes` are the candidates at validation and at test. Validation knows nothing of the test rows."""
+        if self.is_of_next_items:
+            event = AsNextItem(self.is_measured, allows_repeats, self.odds_factor)
+            valid = Fold(self.train, self.valid, event, threshold, user_keys, (seed, 0), modes[0])
+            test = Fold(
+                self.train.followed_by(self.valid),
+                self.test,
+                event,
+                threshold,
+                user_keys,
+                (seed, 1),
+                modes[1],
+            )
+            return Plan(stopping=replace(valid, most_users=valid_users), calibration=valid, test=test)
         at_validation = AmongValidationRows(self.ratios, self.is_measured, allows_repeats)
         at_test = AmongTestRows(self.ratios, self.is_measured, allows_repeats, self.odds_factor)
         valid = Fold(self.train, self.valid, at_validation, threshold, user_keys, (seed, 0), modes[0])

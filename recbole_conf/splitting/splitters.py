@@ -92,6 +92,23 @@ class LeaveOneOut(Splitter):
 
 
 @dataclass
+class AfterFirstEvent(Splitter):
+    """Each user's earliest row trains, since nothing comes before it, and `inner` divides the others."""
+
+    inner: Splitter
+
+    def divide(self, events: Events, order: Order) -> list[np.ndarray]:
+        rows = order.of(events)
+        rows = rows[np.argsort(events.users[rows], kind="stable")]
+        is_first = np.diff(events.users[rows], prepend=-1) != 0
+        others = rows[~is_first]
+        if not len(others):
+            raise UserError("Every user has one event, so there is no next item. Use a model such as DAN.")
+        train, valid, test = self.inner.divide(events.take(others), Order(True, order.seed))
+        return [np.r_[rows[is_first], others[train]], others[valid], others[test]]
+
+
+@dataclass
 class KFold(Splitter):
     """Deals each user's rows round the folds: `fold` is the test rows, and the next one the validation rows."""
 

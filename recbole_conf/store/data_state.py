@@ -32,6 +32,7 @@ def data_state(dataset: Dataset, split: Split, grown: Vocabularies | None = None
         "training_extras": dict(rows.extras),
         "is_refitted": split.is_refitted,
         "odds_factor": split.odds_factor,
+        "is_of_next_items": split.is_of_next_items,
         "fixes_counts": split.fixes_counts,
         "is_exchangeable": split.is_exchangeable,
         "sides": sides,
@@ -107,5 +108,14 @@ def restore_data(
     dataset.has_dislikes = train.has_dislikes
     left_out = state["left_out"] and events(state["left_out"])
     rules = state["fixes_counts"], state["is_exchangeable"]
-    split = Split(train, valid, test, *rules, left_out, state["is_refitted"], state["odds_factor"])
+    split = Split(
+        train,
+        valid,
+        test,
+        *rules,
+        left_out,
+        state["is_refitted"],
+        state["odds_factor"],
+        state["is_of_next_items"],
+    )
     return dataset.holding(rows), split, grown

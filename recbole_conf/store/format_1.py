@@ -10,7 +10,13 @@ from recbole_conf.store.contents import Contents
 # The settings that a folder of format 1 may lack, with the values under which its run was made.
 _LATER_SETTINGS: dict[str, object] = {"min_epochs": 0, "drop_unseen_items": False}
 _LATER_SETTINGS |= {"horizon": None, "repeatable": False, "ties": "file", "time_unit": None, "columns": None}
-_LATER_SETTINGS |= {"export_scores": 0, "refit": False, "event_kinds": None, "KIND_FIELD": "event_type"}
+_LATER_SETTINGS |= {
+    "export_scores": 0,
+    "refit": False,
+    "first_event_trains": False,
+    "event_kinds": None,
+    "KIND_FIELD": "event_type",
+}
 _LATER_SETTINGS |= {"titles": None}
 
 
@@ -72,6 +78,7 @@ def _data(old: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
         "is_refitted": False,
         "odds_factor": 1.0,
         "grown_ids": None,
+        "is_of_next_items": False,
         "titles": {"ids": [], "texts": []},
         "model_rows": None,
         "training_extras": {field: values.numpy() for field, values in sides.pop("inter_feat").items()},

@@ -95,14 +95,14 @@ def open_run(
     config = setup.config().replace(fixed_scale=saved["scale"] and RatingScale(**saved["scale"]))
     dataset, split, grown = restore_data(contents.data, dataset_class(setup.settings), config)
     try:
-        model = restore_model(saved["model"], setup, dataset, split.history)
+        model = restore_model(saved["model"], setup, dataset, split.learned)
     except RuntimeError as error:
         raise UserError(f"The weights in {path} do not fit {setup.spec.name}: {error}") from error
 
     event = served_event(
         split, grown or dataset.vocabularies, setup.settings, saved["past_lists"] is not None
     )
-    bare = build_recommender(setup, model, dataset, split.history, event, of_histories=grown is not None)
+    bare = build_recommender(setup, model, dataset, split.learned, event, of_histories=grown is not None)
     aside = saved["set_aside"]
     fitted = Fitted(
         setup.spec,

@@ -12,6 +12,7 @@ from recbole.utils import InputType
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.shuffle import epoch_order
 from recbole_conf.core.errors import UserError
+from recbole_conf.core.pairs import PairSet
 from recbole_conf.model.pairwise import PREFERENCE
 
 logger = logging.getLogger(__name__)
@@ -76,23 +77,32 @@ class NegativeBatches(Batches):
     def __init__(self, config: Any, dataset: Dataset, model: Any) -> None:
         super().__init__(config, dataset)
         self.model, self.args, self.seen = model, config["train_neg_sample_args"], self.events.pairs
-        self.pairwise = model.input_type == InputType.PAIRWISE
+        self.pairwise = config["MODEL_INPUT_TYPE"] == InputType.PAIRWISE
         self.step = max(self.step // (self.args["sample_num"] + (not self.pairwise)), 1)
         self.cumulative = None
         if self.args["distribution"] == "popularity":
             weights = np.r_[0, np.maximum(self.seen.item_counts[1:], 1) ** float(self.args["alpha"])]
             self.cumulative = np.cumsum(weights) / weights.sum()
 
-        usable = self.seen.unseen_counts[self.events.users] > 0
+        usable = self._usable()
         if not usable.any():
             raise UserError("Every user has every item, so there are no negative items to train on.")
         if not usable.all():
             logger.info("%d rows have no negatives, since their users have every item.", (~usable).sum())
             self._keep(usable)
 
+    def _usable(self) -> np.ndarray:
+        return self.seen.unseen_counts[self.events.users] > 0
+
+    def _excluded(self, batch: dict[str, torch.Tensor]) -> tuple[torch.Tensor, PairSet]:
+        """For each row a number, and for each such number the items that cannot be its negative."""
+        return batch[self.user_field], self.seen
+
     def _extend(self, batch: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        count, users = self.args["sample_num"], batch[self.user_field]
-        negatives = self._hardest(users.repeat(count)) if self.args["dynamic"] else self._draw(users, count)
+        count, (users, excluded) = self.args["sample_num"], self._excluded(batch)
+        negatives = (
+            self._hardest(users.repeat(count)) if self.args["dynamic"] else self._draw(users, count, excluded)
+        )
         copies = count + (not self.pairwise)
         batch = {field: torch.cat([values] * copies) for field, values in batch.items()}
         if self.pairwise:
@@ -101,7 +111,7 @@ class NegativeBatches(Batches):
         batch[self.item_field][len(users) :] = negatives
         return batch | {self.config["LABEL_FIELD"]: (torch.arange(len(users) * copies) < len(users)).float()}
 
-    def _draw(self, user_ids: torch.Tensor, count: int) -> torch.Tensor:
+    def _draw(self, user_ids: torch.Tensor, count: int, excluded: PairSet) -> torch.Tensor:
         users = np.tile(user_ids.numpy(), count)
         items, pending = np.zeros_like(users), np.arange(len(users))
         while len(pending):
@@ -111,14 +121,14 @@ class NegativeBatches(Batches):
                 items[pending] = np.searchsorted(
                     self.cumulative[:-1], np.random.random(len(pending)), "right"
                 )
-            pending = pending[self.seen.contains(users[pending], items[pending])]
+            pending = pending[excluded.contains(users[pending], items[pending])]
         return torch.from_numpy(items)
 
     @torch.no_grad()
     def _hardest(self, users: torch.Tensor) -> torch.Tensor:
         """Of `candidate_num` negatives for each user, the one that the model scores highest."""
         count = self.args["candidate_num"]
-        items = self._draw(users, count)
+        items = self._draw(users, count, self.seen)
         pairs = self.dataset.join(Interaction({self.user_field: users.repeat(count), self.item_field: items}))
         self.model.eval()
         best = self.model.predict(pairs.to(self.config["device"])).view(count, -1).argmax(dim=0).cpu()
@@ -174,10 +184,10 @@ class _WithoutLabels(dict[str, torch.Tensor]):
         self.config = config
 
     def __missing__(self, field: str) -> torch.Tensor:
-        raise _needs_negatives(self.config) if field == self.config["LABEL_FIELD"] else KeyError(field)
+        raise needs_negatives(self.config) if field == self.config["LABEL_FIELD"] else KeyError(field)
 
 
-def _needs_negatives(config: Any) -> UserError:
+def needs_negatives(config: Any) -> UserError:
     return UserError(f"{config['model']} trains on negative items, so train_neg_sample_args cannot be none.")
 
 
@@ -191,7 +201,7 @@ def sampled_batches(config: Any, dataset: Dataset, model: Any) -> Batches:
     if config["train_neg_sample_args"]:
         return NegativeBatches(config, dataset, model)
     if model.input_type == InputType.PAIRWISE:
-        raise _needs_negatives(config)
+        raise needs_negatives(config)
     return PlainBatches(config, dataset)
 
 

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from recbole_conf.core.errors import UserError
 from recbole_conf.metrics.keys import metric_of
 from recbole_conf.model.base import Recommender
+from recbole_conf.model.sequential.sasrec_plus import SASRecPlus
 from recbole_conf.trainer import randomness
 from recbole_conf.trainer.average import WeightAverage
 from recbole_conf.trainer.row_adam import RowAdam
@@ -66,6 +67,10 @@ class Trainer(StockTrainer):
             parameters = kwargs.get("params", self.model.parameters())
             return torch.optim.Adam(
                 parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True
+            )
+        if self.learner == "adamw" and isinstance(self.model, SASRecPlus):
+            return torch.optim.AdamW(
+                self.model.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
             )
         return super()._build_optimizer(**kwargs)
 

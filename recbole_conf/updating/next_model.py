@@ -93,7 +93,7 @@ def _serving(
         )
     event = served_event(split, more.names, fitted.settings, is_later=fitted.past_lists is not None)
     bare = build_recommender(
-        fitted.setup, model, dataset, split.history, event, of_histories=is_ahead_of_model
+        fitted.setup, model, dataset, split.learned, event, of_histories=is_ahead_of_model
     )
     return replace(
         fitted,

@@ -1,0 +1,141 @@
+"""SASRecPlus: self-attention, trained by cross-entropy at every position."""
+
+import math
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from pydantic import Field, model_validator
+from recbole.model.abstract_recommender import SequentialRecommender
+from recbole.utils import InputType
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from recbole_conf.core.errors import UserError
+from recbole_conf.model.sequential.transformer import CausalTransformer
+from recbole_conf.settings.checking import Section
+from recbole_conf.settings.types import Count, Dropout, Maybe
+
+NEXT_ITEMS = "next_items"  # the field of a batch that has, for each position, the item that followed
+FIRST_TAKEN = "first_taken"  # [windows, items]: the position from which on the user has had the item
+
+_GAP_KINDS = 24
+_SPARSE_EVENTS = 50  # for each item; with fewer, the dropout is the heavier of these two
+_DROPOUTS = 0.5, 0.2
+_STRUCK_OUT = -30.0
+
+
+class SASRecPlusSettings(Section):
+    hidden_size: Count
+    inner_size: Count
+    n_layers: Count
+    n_heads: Count
+    dropout_prob: Maybe[Dropout]
+    negatives: Annotated[Count, Field(ge=2)]
+    use_time_gaps: bool
+    bfloat16: bool
+
+    @model_validator(mode="after")
+    def _heads_divide_the_size(self) -> "SASRecPlusSettings":
+        if self.hidden_size % self.n_heads:
+            raise UserError(
+                f"hidden_size must be a multiple of n_heads, and {self.hidden_size} is none of {self.n_heads}."
+            )
+        return self
+
+
+class SASRecPlus(SequentialRecommender):
+    """SASRec (Kang and McAuley 2018) with the loss of Klenitskiy and Vasilev (2023).
+
+    A position's input is its item's vector, plus one for the time since the event before it. Its output h scores the
+    next item as h . q_i + b_i. Beyond `negatives` items, the softmax is over the right one and a sample that the
+    batch shares, corrected for each item's chance of being drawn. Items that no list could hold are left out of it.
+    """
+
+    input_type = InputType.POINTWISE
+    takes_any_width = True
+    draw_chances: Tensor
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        size, events = config["hidden_size"], dataset.events()
+        self.TIME_SEQ = config["TIME_FIELD"] + config["LIST_SUFFIX"]
+        self.negatives: int = config["negatives"]
+        self.use_time_gaps: bool = config["use_time_gaps"]
+        # Such a processor multiplies matrices several times as fast in it. Weights and scores stay in float32.
+        self.trains_in_bfloat16: bool = config["bfloat16"] and torch.cpu._is_avx512_bf16_supported()
+        if (dropout := config["dropout_prob"]) is None:
+            dropout = _DROPOUTS[len(events) >= _SPARSE_EVENTS * self.n_items]
+        self.item_embedding = nn.Parameter(0.02 * torch.randn(self.n_items, size))
+        self.gap_embedding = nn.Parameter(0.002 * torch.randn(_GAP_KINDS, size))
+        self.item_bias = nn.Parameter(torch.zeros(self.n_items))
+        self.transformer = CausalTransformer(
+            size, config["inner_size"], config["n_heads"], config["n_layers"], dropout
+        )
+
+        weights = np.sqrt(np.bincount(events.items, minlength=self.n_items) + 1.0)
+        weights[0] = 0
+        self.register_buffer(
+            "draw_chances", torch.from_numpy(weights / weights.sum()).float(), persistent=False
+        )
+        steps = np.diff(np.unique(events.times[~np.isnan(events.times)]))
+        self.register_buffer(
+            "time_step", torch.tensor(float(steps.min()) if len(steps) else 1.0, dtype=torch.float64)
+        )
+
+    @classmethod
+    def settings_classes(cls) -> tuple[type[Section], ...]:
+        return (SASRecPlusSettings,)
+
+    def forward(self, items: Tensor, times: Tensor) -> Tensor:
+        """[windows, width] each -> [windows, width, size]."""
+        inputs = nn.functional.embedding(items, self.item_embedding)
+        if self.use_time_gaps:
+            inputs = inputs + nn.functional.embedding(self._gap_kinds(times), self.gap_embedding)
+        return self.transformer(inputs)
+
+    def _gap_kinds(self, times: Tensor) -> Tensor:
+        """0 for a window's first event, 1 for no gap, and then one for each power of 3 of the data's least step."""
+        steps = (times.double().diff(dim=1) / self.time_step).nan_to_num().clamp(min=0)
+        kinds = 1 + (torch.log1p(steps) / math.log(3)).ceil().clamp(max=_GAP_KINDS - 2)
+        return pad(kinds.long(), (1, 0))
+
+    def calculate_loss(self, interaction: Any) -> Tensor:
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.trains_in_bfloat16):
+            return self._loss(interaction)
+
+    def _loss(self, interaction: Any) -> Tensor:
+        states, following = (
+            self(interaction[self.ITEM_SEQ], interaction[self.TIME_SEQ]),
+            interaction[NEXT_ITEMS],
+        )
+        rivals, corrections = self._rivals()
+        # The right item is scored apart, and is struck out among the rivals.
+        vectors = nn.functional.embedding(following, self.item_embedding)
+        own = (states * vectors).sum(dim=2) + self.item_bias[following]
+        others = nn.functional.linear(
+            states, self.item_embedding[rivals], self.item_bias[rivals] - corrections
+        )
+        if FIRST_TAKEN in interaction:
+            places = torch.arange(1, following.shape[1] + 1, device=following.device, dtype=torch.int32)
+            is_out = interaction[FIRST_TAKEN][:, None, rivals] <= places[:, None]
+        else:
+            is_out = following[..., None] == rivals
+        logits = torch.cat([own[..., None].to(others), others.masked_fill_(is_out, _STRUCK_OUT)], dim=2)
+        return -logits.log_softmax(dim=2)[..., 0][following > 0].float().mean()
+
+    def _rivals(self) -> tuple[Tensor, Tensor]:
+        """Some items, and the log of each one's chance of being among them."""
+        if self.n_items <= self.negatives + 1:
+            items = torch.arange(1, self.n_items, device=self.item_bias.device)
+            return items, torch.zeros_like(self.item_bias[1:])
+        items = torch.multinomial(self.draw_chances, self.negatives, replacement=True).unique()
+        return items, torch.log(-torch.expm1(self.negatives * torch.log1p(-self.draw_chances[items])))
+
+    def full_sort_predict(self, interaction: Any) -> Tensor:
+        states = self(interaction[self.ITEM_SEQ], interaction[self.TIME_SEQ])
+        last = self.gather_indexes(states, interaction[self.ITEM_SEQ_LEN] - 1)
+        return torch.addmm(self.item_bias, last, self.item_embedding.T)
+
+    def predict(self, interaction: Any) -> Tensor:
+        return self.full_sort_predict(interaction).gather(1, interaction[self.ITEM_ID][:, None])[:, 0]
