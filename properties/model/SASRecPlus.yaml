@@ -8,7 +8,6 @@ n_heads: 2
 dropout_prob: ~  # 0.2, or 0.5 where an item has under 50 events on average
 negatives: 512
 use_time_gaps: True
-bfloat16: True  # in training, on a processor that computes in it
 learner: adamw
 learning_rate: 0.004
 weight_decay: 0.05

@@ -33,7 +33,6 @@ class SASRecPlusSettings(Section):
     dropout_prob: Maybe[Dropout]
     negatives: Annotated[Count, Field(ge=2)]
     use_time_gaps: bool
-    bfloat16: bool
 
     @model_validator(mode="after")
     def _heads_divide_the_size(self) -> "SASRecPlusSettings":
@@ -62,8 +61,6 @@ class SASRecPlus(SequentialRecommender):
         self.TIME_SEQ = config["TIME_FIELD"] + config["LIST_SUFFIX"]
         self.negatives: int = config["negatives"]
         self.use_time_gaps: bool = config["use_time_gaps"]
-        # Such a processor multiplies matrices several times as fast in it. Weights and scores stay in float32.
-        self.trains_in_bfloat16: bool = config["bfloat16"] and torch.cpu._is_avx512_bf16_supported()
         if (dropout := config["dropout_prob"]) is None:
             dropout = _DROPOUTS[len(events) >= _SPARSE_EVENTS * self.n_items]
         self.item_embedding = nn.Parameter(0.02 * torch.randn(self.n_items, size))
@@ -101,10 +98,6 @@ class SASRecPlus(SequentialRecommender):
         return pad(kinds.long(), (1, 0))
 
     def calculate_loss(self, interaction: Any) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.trains_in_bfloat16):
-            return self._loss(interaction)
-
-    def _loss(self, interaction: Any) -> Tensor:
         states, following = (
             self(interaction[self.ITEM_SEQ], interaction[self.TIME_SEQ]),
             interaction[NEXT_ITEMS],
@@ -121,8 +114,8 @@ class SASRecPlus(SequentialRecommender):
             is_out = interaction[FIRST_TAKEN][:, None, rivals] <= places[:, None]
         else:
             is_out = following[..., None] == rivals
-        logits = torch.cat([own[..., None].to(others), others.masked_fill_(is_out, _STRUCK_OUT)], dim=2)
-        return -logits.log_softmax(dim=2)[..., 0][following > 0].float().mean()
+        logits = torch.cat([own[..., None], others.masked_fill_(is_out, _STRUCK_OUT)], dim=2)
+        return -logits.log_softmax(dim=2)[..., 0][following > 0].mean()
 
     def _rivals(self) -> tuple[Tensor, Tensor]:
         """Some items, and the log of each one's chance of being among them."""

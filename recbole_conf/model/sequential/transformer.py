@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 _POOL_SIZE = 2**22
 
@@ -44,8 +44,7 @@ class AttentionBlock(nn.Module):
         normalised = self.before_attention(states)
         mixed = torch.addcmul(normalised, pad(normalised[:, :-1], (0, 0, 1, 0)), self.of_previous)
         queries, keys, values = self.inputs(mixed).unflatten(2, (3, self.n_heads, -1)).permute(2, 0, 3, 1, 4)
-        weights = ((queries * queries.shape[3] ** -0.5) @ keys.mT).add_(bias.to(queries)).softmax(dim=3)
-        attended = (weights @ values).transpose(1, 2).flatten(2)
+        attended = scaled_dot_product_attention(queries, keys, values, bias).transpose(1, 2).flatten(2)
         states = states + self.dropout(self.output(attended))
         return states + self.dropout(self.feed(self.before_feed(states)))
 
