@@ -1,5 +1,5 @@
 # Chosen on the validation rows of ml-1m-timed and amazon-beauty-5core.
-MAX_ITEM_LIST_LENGTH: 200
+MAX_ITEM_LIST_LENGTH: 100
 repeatable: False
 hidden_size: 64
 inner_size: 128
