@@ -19,9 +19,11 @@ import recbole_conf
 from benchmarks.stack import against_members
 from recbole_conf.auditing.later_rows import fold_of, read_later_rows
 from recbole_conf.calibration.classic import CLASSIC
+from recbole_conf.configure import resolve
 from recbole_conf.core.clock import DAY, date_of
 from recbole_conf.finished_run import Run
 from recbole_conf.metrics.summary import stages
+from recbole_conf.pipeline.execute import prepare
 
 COLUMNS = ["user_id", "item_id", "rating", "timestamp"]
 MODELS = ("EASE", "UAMF")
@@ -104,6 +106,19 @@ def stack(log: Log, scratch: str) -> None:
     print(against_members(run, fold), flush=True)
 
 
+def sequential(log: Log, scratch: str) -> None:
+    """Stack with and without SASRecPlus, in the last calibration window. No later event is read."""
+    settings = {"dataset": log.events[log.events.timestamp <= log.end], "show_progress": False}
+    settings |= {"horizon": f"{log.horizon_days}d", "repeatable": log.repeatable}
+    run = prepare(resolve([], settings))
+    members, figures = run.setup.settings.flat()["members"], []
+    for more in ([], [{"model": "SASRecPlus", "epochs": 8, "eval_step": 0}]):
+        start = time.process_time()
+        score = run.try_out(resolve([], settings | {"members": members + more}))
+        figures.append(f"NDCG@10 {score:.4f} in {time.process_time() - start:.0f} s of CPU")
+    print(f"{log.name}: without {figures[0]}; with {figures[1]}", flush=True)
+
+
 def promises(log: Log, scratch: str) -> None:
     """At the withheld end and up to three horizons before it: does each promise hold in the next window?"""
     for until in (log.end - back * log.horizon_days * DAY for back in range(4)):
@@ -162,6 +177,7 @@ def calibrators(log: Log, scratch: str) -> None:
 SECTIONS = {
     "withheld": withheld,
     "stack": stack,
+    "sequential": sequential,
     "promises": promises,
     "cost": cost,
     "calibrators": calibrators,

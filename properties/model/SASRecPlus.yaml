@@ -14,7 +14,7 @@ weight_decay: 0.05
 train_batch_size: 2048  # positions
 min_steps: 16
 average_epochs: 3.0
-epochs: 60
+epochs: 30
 eval_step: 3
 stopping_step: 2
 valid_users: 8000
