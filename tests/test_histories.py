@@ -64,6 +64,12 @@ def test_predict_gives_a_history_the_confidence_of_its_list(done):
     np.testing.assert_allclose(found.confidence, np.r_[lists.confidence, known.confidence], atol=1e-4)
 
 
+def test_a_forecast_states_nothing_of_several_events_with_no_time(forecast, caplog):
+    history = pd.DataFrame({"user_id": ["one", "two", "two"], "item_id": ["i1", "i1", "i2"]})
+    counts = forecast.recommend(history=history).groupby("user_id")[["score", "confidence"]].count()
+    assert counts.to_numpy().tolist() == [[10, 10], [10, 0]] and "Add the times" in caplog.text
+
+
 def test_a_known_users_events_are_added_once_and_unknown_items_are_counted(forecast, caplog):
     own = LOG[LOG.user_id == "u5"]
     first = forecast.recommend("u5")

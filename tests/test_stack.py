@@ -187,3 +187,16 @@ def test_an_interrupted_stack_goes_on_to_the_same_result(run, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         run("Stack", **settings)
     assert run("Stack", **settings).metrics == whole.metrics and epochs[3] == 4
+
+
+def test_users_with_equally_many_rows_get_a_true_confidence(tmp_path):
+    rows = made_up_rows(users=400, items=200, least=20, most=50).groupby("user_id").head(20)
+    done = run_on(rows, tmp_path, members=["DAN", "SimilarUsers"])
+    assert done.metrics["stated_ratio@10"] == pytest.approx(1, abs=0.2)
+
+
+def test_a_catalogue_smaller_than_the_shortlist_may_grow(tmp_path):
+    log = made_up_log(users=200, items=40)
+    is_early = log.timestamp < log.timestamp.max() - 17 * DAY
+    done = run_on(log[~(is_early & (log.item_id == "i1"))], tmp_path, horizon="7d")
+    assert done.recommend().confidence.between(0, 1).all()

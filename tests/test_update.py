@@ -88,12 +88,40 @@ def test_after_a_horizon_the_old_lists_are_audited_and_the_level_follows(run):
     ) < 0.6 * np.log(direct.ratio)
 
 
+def test_events_that_come_late_undo_what_their_absence_did_to_the_level(run):
+    old, week = run("DAN", days(0, 100), **FORECAST), days(100, 108)
+    thin, whole = old.update(week.iloc[::4], "thin"), old.update(week, "whole")
+    mended = recbole_conf.load("thin").update(week, "mended")
+    assert 0.5 <= thin.fitted.split.odds_factor < 0.7
+    assert mended.fitted.split.odds_factor == pytest.approx(whole.fitted.split.odds_factor)
+
+
+def test_a_held_out_run_takes_none_of_its_own_rows_again_in_any_unit(run):
+    old = run("DAN", days(0, 100), horizon="none")
+    again = days(0, 100).assign(timestamp=lambda rows: rows.timestamp * 1000)
+    assert old.update(again, "new").result["updates"][0]["events"] == 0
+
+
+def test_many_refits_do_not_add_up_their_epochs(run):
+    def size(one):
+        return one.model.backbone.item_embedding.detach().norm().item()
+
+    first = latest = run("UAMF", days(0, 100), epochs=2, eval_step=0, **FORECAST)
+    for number in range(5):
+        latest = latest.update(days(99, 100), f"new-{number}", refit=True)
+    assert size(latest) < 1.4 * size(first)
+
+
+def with_stray(rows, day):
+    return pd.concat([rows, rows.head(1).assign(timestamp=START + day * DAY)])
+
+
 def test_a_refit_starts_from_the_old_weights(run):
     old = run("UAMF", days(0, 100), epochs=1, learning_rate=1e-6, init_std=0.1, **FORECAST)
     old.model.backbone.item_embedding.data += 1
     new = old.update(with_strangers(days(100, 101)), "new", refit=True)
     before, after = (one.model.backbone.item_embedding.detach() for one in (old, new))
-    np.testing.assert_allclose(after[:-1], before, atol=1e-3)
+    assert (after[:-1] / before).mean() == pytest.approx(0.25, abs=0.01)
 
 
 @pytest.mark.parametrize("name", ["UAMF", "NeuMF", "KGCN", "CBPMF"])
@@ -131,6 +159,9 @@ def test_a_kill_leaves_no_folder_and_the_next_try_works(run, monkeypatch, tmp_pa
         (lambda rows: rows.drop(columns="timestamp"), "time of every event"),
         (lambda rows: rows.assign(timestamp=rows.timestamp + 400 * DAY), "Nothing happens from"),
         (lambda rows: rows.assign(item_id="x" + rows.item_id), "knows no item"),
+        (lambda rows: with_stray(rows, -300), "Nothing happens from"),
+        (lambda rows: with_stray(rows, 106), "Nothing happens from"),
+        (lambda rows: rows.assign(user_id=rows.user_id.str.upper()), "knows no user"),
         (lambda rows: rows[:0], "no events"),
     ],
 )

@@ -43,7 +43,7 @@ def with_new_list_calibrators(fitted: Fitted, fold: Fold) -> Fitted:
         spare_users=np.zeros(0, np.int64),
         past_lists=[evidence.with_confidences(lists, calibration, settings) for lists in kept],
         history_calibration=cases.learn([cases.gather(of_histories, fold)], of_histories, calibration),
-        pending=None,
+        pending=(),
     )
 
 

@@ -52,7 +52,7 @@ def require_plain_scale(ratings: pd.Series, model: str) -> None:
             raise UserError(
                 f"{_first(ratings[sign * ratings > bound])} lies far from the others, which end at {sign * bound:g}. "
                 "Mend it, filter it out with val_interval or, if it is right, state the scale, as in "
-                "--rating_scale=[1,10]."
+                f"--rating_scale=[{levels[0]:g},{levels[-1]:g}]."
             )
     low, high = ratings.quantile([0.1, 0.9])
     if len(levels) > MOST_LEVELS and levels[-1] - levels[0] > _LONGEST_TAIL * max(

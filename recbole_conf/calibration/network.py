@@ -63,7 +63,8 @@ class Network(nn.Module):
         data = torch.from_numpy(features).double()
         self.low, self.high, self.centre = data.amin(0), data.amax(0), data.mean(0)
         spread = data.std(0, correction=0)
-        self.spread = torch.where(spread > 1e-9 * (1 + self.centre.abs()), spread, 1.0)
+        is_more_than_rounding = spread > 1e-9 + 1e-6 * self.centre.abs()  # of float32
+        self.spread = torch.where(is_more_than_rounding, spread, 1.0)
         return self.standardise(features)
 
     def fit(self, features: np.ndarray, loss: Callable[[Tensor], Tensor], ridge: float, steps: int) -> None:

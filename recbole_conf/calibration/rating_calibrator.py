@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from recbole_conf.distributions import Distribution, Masses
 NETWORK_ROWS, LINEAR_ROWS = 5000, 500
 _MOST_ROWS = 100_000
 _MOST_TRIAL_ROWS = 25_000
+_RIDGE = 10.0
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,13 @@ class RatingCalibrator:
                 return -(start + corrections.T).log_softmax(dim=0).gather(0, levels[None]).sum()
             return (corrections[:, 0] + squares * torch.exp(-2 * corrections[:, 0]) / 2).sum()
 
-        network.fit(features, loss, ridge=10.0, steps=80)
+        network.fit(features, loss, _RIDGE, steps=80)
+        if kind == "linear":
+            masses = start.softmax(dim=0)
+            information = (
+                (masses * (1 - masses)).sum(dim=1) if by_masses else torch.tensor(2.0 * len(ratings))
+            )
+            _shrink(network, network.standardise(features), loss, information)
         return cls(kind, widening, network)
 
     def state(self) -> dict[str, object]:
@@ -106,6 +113,19 @@ class RatingCalibrator:
         if isinstance(raw, Masses) or raw.scale.has_levels or corrections.shape[1] > 1:
             return Masses((_log_masses(raw, self.widening) + corrections).softmax(dim=1), raw.scale)
         return replace(raw, std=raw.std * self.widening * corrections[:, 0].exp())
+
+
+@torch.no_grad()
+def _shrink(network: Network, inputs: Tensor, loss: Callable[[Tensor], Tensor], information: Tensor) -> None:
+    """Keep the share of a linear correction that is more than noise would give (James and Stein).
+
+    Args:
+        information: For each output, the loss's curvature in a weight of a standardised feature.
+    """
+    outputs = network(inputs)
+    gain = loss(network.bias.expand_as(outputs)) - loss(outputs)
+    free_weights = inputs.square().sum(dim=1).mean() * (information / (information + 2 * _RIDGE)).sum()
+    network.linear.mul_((1 - free_weights / (2 * gain).clamp(min=1e-6)).clamp(min=0))
 
 
 def _has_masses(raw: Distribution) -> bool:

@@ -89,10 +89,19 @@ def _candidates(assessment: Assessment, fold: Fold) -> Columns:
 
 
 def fit_combiner(stack_samples: Sequence[Any], seed: int) -> Combiner:
-    names = ("of_pairs", "of_users", "hit", "counts", "weight", "part")
-    return Combiner.fit(
-        concatenate([{n: sample["candidates"][n] for n in names} for sample in stack_samples]), seed
-    )
+    windows = [sample["candidates"] for sample in stack_samples]
+    slots = max(window["hit"].shape[1] for window in windows)
+    return Combiner.fit(concatenate([_with_slots(window, slots) for window in windows]), seed)
+
+
+def _with_slots(candidates: Columns, slots: int) -> Columns:
+    """What the networks learn from. A small catalogue that grows leaves the earlier windows fewer slots."""
+    found = {name: candidates[name] for name in ("of_pairs", "of_users", "hit", "counts", "weight", "part")}
+    if lacking := slots - found["hit"].shape[1]:
+        more = (0, 0), (0, lacking)
+        found |= {name: np.pad(found[name], more) for name in ("hit", "counts")}
+        found["of_pairs"] = np.pad(found["of_pairs"], (*more, (0, 0)), "edge")
+    return found
 
 
 def as_hit_sample(sample: dict[str, Columns], combiner: Combiner) -> Columns:

@@ -26,6 +26,8 @@ from recbole_conf.splitting.folds import Fold
 from recbole_conf.stack_members import member_setups
 from recbole_conf.store.checkpoint import Checkpoint
 
+_SHARE_OF_OLD_WEIGHTS = 0.25
+
 
 class Training:
     """A model of `history`, whose pairs `dataset` holds, with its trainer and its batches. By default a new one."""
@@ -57,11 +59,14 @@ class Training:
 
     @torch.no_grad()
     def start_from(self, earlier: Any) -> None:
-        """Take over the parameters of a model whose users and items are the first of these."""
+        """Move towards the parameters of a model whose users and items are the first of these.
+
+        Taken whole, they would gather more epochs with every refit, and undo the early stopping.
+        """
         old = dict(earlier.named_parameters())
         for name, parameter in self.model.named_parameters():
             if name in old and not self.setup.spec.abilities.is_fitted_when_built:
-                parameter[tuple(map(slice, old[name].shape))] = old[name]
+                parameter[tuple(map(slice, old[name].shape))].lerp_(old[name], _SHARE_OF_OLD_WEIGHTS)
 
     def recommender(self, event: Event, of_histories: bool = False) -> CalibratedRecommender:
         """For the weights as they are now, with no calibrator yet."""

@@ -34,9 +34,9 @@ class TrainingRatings:
         self.user_counts = torch.bincount(self.users, minlength=dataset.user_num)
         self.item_counts = torch.bincount(self.items, minlength=dataset.item_num)
 
-    def marginal(self) -> torch.Tensor:
-        """The smoothed share of each level or bin."""
-        counts = torch.bincount(self.scale.index(self.values), minlength=len(self.scale.values)) + 0.5
+    def marginal(self, smoothing: float = 0.5) -> torch.Tensor:
+        """The share of each level or bin, with `smoothing` added to its count."""
+        counts = torch.bincount(self.scale.index(self.values), minlength=len(self.scale.values)) + smoothing
         return counts / counts.sum()
 
     def require_bins(self, model: str) -> None:

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 _USERS, _LENGTH = 2000, 10  # of the lists by which the level of confidence is kept
 _WIDEST_SHIFT = 10.0  # in log odds
+_LARGE_SHARE = 0.2  # of validation rows to training rows
 
 
 class Refit:
@@ -44,6 +45,10 @@ class Refit:
     def carry_out(self, setup: Setup, training_rows: Dataset, checkpoint: Checkpoint) -> Fitted:
         logger.info("Fitting again, with the validation rows.")
         split = replace(self.split, is_refitted=True)
+        if len(split.valid) > _LARGE_SHARE * len(split.train):
+            logger.warning(
+                "With so many validation rows a refit gains much, and its confidence will run low."
+            )
         dataset = training_rows.holding(split.learned.take(split.learned.one_for_each_pair("last")))
         if setup.spec.abilities.predicts_ratings:  # the calibrator needs the levels that it was fitted on
             scale = TrainingRatings(dataset.config, training_rows).scale

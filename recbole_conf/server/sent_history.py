@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from recbole_conf.core.clock import PLAINLY_DATED
+from recbole_conf.core.clock import PLAINLY_DATED, date_of
 from recbole_conf.core.errors import UserError
 from recbole_conf.io.times import as_numbers
 from recbole_conf.io.values import kind_weights
@@ -56,6 +56,8 @@ def _times(fitted: Fitted, events: Sequence[SentEvent]) -> np.ndarray:
         raise UserError(
             "This run's times are not seconds since 1970. Give each timestamp as a number like them."
         )
+    if ((dates < PLAINLY_DATED[0]) | (dates >= PLAINLY_DATED[1])).any():
+        raise UserError(f"A timestamp of {_NAME} is not between {' and '.join(map(date_of, PLAINLY_DATED))}.")
     if not np.isnan(numbers).all():
         if np.nanmax(numbers) > 20 * np.nanmin(numbers):  # only then can seconds be mixed with milliseconds
             as_numbers(pd.Series(numbers, name="timestamp"), None, _PLACE)

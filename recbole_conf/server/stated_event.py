@@ -9,7 +9,10 @@ from recbole_conf.serving import wording
 from recbole_conf.serving.fitted import Fitted
 
 _STRANGER = "The run knows nothing of this user, who gets the most popular items."
-_UNMEASURED = "The confidence is null: it was not measured for a user like this one."
+_UNMEASURED = (
+    "The confidence is null: it was not measured for a user like this one. "
+    "In a forecast, a history of several events needs their timestamps."
+)
 _NOT_A_FORECAST = (
     "The confidence is null: this run's is not the chance of what users do next. "
     "Train with --horizon for that, or start the server with --held_out for this run's own figure."

@@ -29,6 +29,8 @@ class Asked:
         hidden: The pairs that no list holds. A user's are those of their entry in `owners`.
         by_history: Whether they are scored by their histories, and not as the users whom the model knows.
         n_skipped: How many of the given events were of items that the run does not know.
+        is_untimed: For a forecast, whether several of their events came with no time. It is then unknown how
+            lately they were active, and so is their chance of coming back.
     """
 
     ids: np.ndarray
@@ -37,6 +39,7 @@ class Asked:
     owners: np.ndarray
     by_history: bool = False
     n_skipped: int = 0
+    is_untimed: np.ndarray | None = None
 
     @classmethod
     def by_id(cls, fitted: Fitted, ids: np.ndarray) -> Asked:
@@ -68,7 +71,11 @@ class Asked:
             hidden = everything.rated_below_one() if own.has_dislikes else PairSet.empty(shape)
         owners = np.arange(len(ids))
         queries = replace(history.queries(owners), users=numbers)
-        return cls(ids, queries, hidden, owners, True, int((given.items == 0).sum()))
+        is_untimed = None
+        if own.as_of is not None:
+            lacks_time = rows["timestamp"].isna().to_numpy() if "timestamp" in rows else True
+            is_untimed = np.bincount(codes[is_kept & lacks_time], minlength=len(ids)) > 1
+        return cls(ids, queries, hidden, owners, True, int((given.items == 0).sum()), is_untimed)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Asked:
         return replace(self, ids=self.ids[rows], queries=self.queries[rows], owners=self.owners[rows])
@@ -78,9 +85,13 @@ class Asked:
         counts = self.queries.history.counts
         if self.by_history or fitted.scores_everyone_by_history:
             shortest = fitted.history_calibration.shortest_usual
+            is_untimed = (
+                np.zeros(len(counts), bool) if self.is_untimed is None else self.is_untimed[self.owners]
+            )
             cases = [
-                (counts >= shortest, "usual"),
-                ((counts > 0) & (counts < shortest), "short"),
+                ((counts >= shortest) & ~is_untimed, "usual"),
+                ((counts > 0) & (counts < shortest) & ~is_untimed, "short"),
+                (is_untimed, "untimed"),
                 (counts == 0, None),
             ]
         else:
@@ -116,5 +127,11 @@ def asked_by_history(fitted: Fitted, rows: pd.DataFrame) -> Asked:
             "Skipped %d of %d events of the history, whose items the run does not know.",
             asked.n_skipped,
             len(rows),
+        )
+    if asked.is_untimed is not None and asked.is_untimed.any():
+        logger.warning(
+            "confidence is empty for %d users with several events that have no time: a forecast rests on how "
+            "lately a user came. Add the times to the history.",
+            asked.is_untimed.sum(),
         )
     return asked

@@ -27,12 +27,19 @@ _PRIOR_USERS = 256
 
 @dataclass(frozen=True)
 class PendingLists:
-    """The places of a forecast's lists at the moment `as_of`, which wait for their horizon to pass."""
+    """The places of a forecast's lists at the moment `as_of`, which wait for their horizon's events.
+
+    Attributes:
+        odds_factor: The run's, when they were made.
+        step: By what their audit has multiplied that, once they have had one.
+    """
 
     as_of: float
     users: np.ndarray
     items: np.ndarray
     confidence: np.ndarray
+    odds_factor: float
+    step: float | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,7 @@ class Fitted:
     history_calibration: HistoryCalibration = field(default_factory=HistoryCalibration)
     grown_names: Vocabularies | None = None
     set_aside: SetAside | None = None
-    pending: PendingLists | None = None
+    pending: Sequence[PendingLists] = ()
     titles: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -96,7 +103,7 @@ class Fitted:
             require_histories(self.setup)
 
     def recommender_for(self, case: str) -> CalibratedRecommender:
-        """For a user who is `known` to the model, or given by a `usual` or a `short` history."""
+        """For a user who is `known` to the model, or given by a `usual`, a `short` or an `untimed` history."""
         return self._known if case == "known" else self._of_histories[case]
 
     @cached_property
@@ -122,6 +129,7 @@ class Fitted:
         return {
             "usual": (measured.usual or own).applied_to(bare),
             "short": (measured.short or nothing).applied_to(bare),
+            "untimed": nothing.applied_to(bare),
         }
 
     @cached_property

@@ -55,7 +55,7 @@ def _model(old: dict[str, Any]) -> dict[str, Any]:
             "past_lists": [],
         },
         "set_aside": None,
-        "pending": None,
+        "pending": [],
         "has_audited_ratings": False,
         "rating_calibrator": old["rating_calibrator"],
         "spare_users": old["spare_users"],

@@ -62,7 +62,7 @@ def save_run(path: Path, fitted: Fitted, result: dict[str, Any], curves: dict[st
         "has_audited_ratings": fitted.has_audited_ratings,
         "set_aside": aside
         and aside.calibration.state() | {"past_lists": list(map(asdict, aside.past_lists))},
-        "pending": fitted.pending and asdict(fitted.pending),
+        "pending": list(map(asdict, fitted.pending)),
     }
     data = data_state(fitted.dataset, fitted.split, fitted.grown_names)
     data["titles"] = {"ids": list(fitted.titles), "texts": list(fitted.titles.values())}
@@ -119,7 +119,7 @@ def open_run(
         grown,
         aside
         and SetAside(Calibration.restore(aside, methods), [Lists(**lists) for lists in aside["past_lists"]]),
-        saved["pending"] and PendingLists(**saved["pending"]),
+        [PendingLists(**lists) for lists in saved["pending"]],
         titles=dict(zip(contents.data["titles"]["ids"], contents.data["titles"]["texts"], strict=True)),
     )
     return SavedRun(path, contents.result, contents.curves, fitted)

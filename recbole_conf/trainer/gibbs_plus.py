@@ -50,7 +50,10 @@ class GibbsPlusTrainer(GibbsTrainer):
     def _add_probit(self) -> None:
         scale, ratings = self.model.scale, self.model.ratings
         levels = scale.index(ratings.values).to(self.device)
-        self.probit = OrderedProbit(levels.bincount(minlength=len(scale.values)), ratings.marginal())
+        shares = ratings.marginal(
+            smoothing=2.5 / max(len(scale.values), 5)
+        )  # many empty levels must not add up
+        self.probit = OrderedProbit(levels.bincount(minlength=len(scale.values)), shares)
         # The probit holds the ratings by level, and each side by its own ids. These lead from one to the other.
         self.by_level = levels[self.users.order].argsort(stable=True)
         places = self.users.order[self.by_level].argsort()

@@ -12,7 +12,7 @@ import pandas as pd
 from recbole_conf.core.clock import date_of
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
-from recbole_conf.core.vocabulary import Vocabularies
+from recbole_conf.core.vocabulary import Vocabularies, Vocabulary
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.serving.new_events import (
     as_events,
@@ -26,6 +26,7 @@ from recbole_conf.splitting.split import Split
 logger = logging.getLogger(__name__)
 
 _FEW_ROWS = 20  # which may well all be of new items
+_STRAY_EVENTS = 5
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class MoreEvents:
                 f"The run knows no item of {name}, such as '{rows.item_id.iloc[0]}'. "
                 f"Its own are written like '{fitted.names.items.ids[1]}'."
             )
+        _require_same_spelling(fitted.names.users, rows.user_id, name)
         if fitted.settings.data.linked_items_only:  # a new item has no place in the run's graph
             rows = rows[is_known_item]
 
@@ -66,7 +68,11 @@ class MoreEvents:
             rows, names.users.numbers(rows.user_id), names.items.numbers(rows.item_id), split.train
         )
         passes = rows.passes.to_numpy()
-        added = given.take(passes).not_in(Events.joined(*split.parts.values()))
+        earlier = Events.joined(*split.parts.values())
+        added = given.take(passes).not_in(earlier)
+        if _has_dropped_repeats(fitted):
+            is_repeat = earlier.pairs.contains(added.users, added.items)
+            added = added.take(~(is_repeat & (np.asarray(added.times) <= earlier.last_time)))
         if added.as_of is not None:
             added = replace(added, as_of=float(np.max(np.asarray(added.times), initial=added.as_of)))
         left_out = given.take(~passes & (given.users > 0) & (given.items > 0))
@@ -91,16 +97,38 @@ class MoreEvents:
         }
 
 
+def _has_dropped_repeats(fitted: Fitted) -> bool:
+    """Then an earlier time of a pair may be one that the run has read and dropped."""
+    data, history = fitted.settings.data, fitted.split.history
+    return history.as_of is None and history.times is not None and not (data.repeatable or data.event_kinds)
+
+
+def _require_same_spelling(users: Vocabulary, ids: pd.Series, name: str) -> None:
+    """Known users in another letter case would all pass for new ones, and the old ones for gone."""
+    if len(ids) > _FEW_ROWS and not users.numbers(ids).any():
+        own = {one.casefold(): one for one in users.ids[1:]}
+        if len(twins := ids[ids.str.casefold().isin(own)]) > len(ids) / 2:
+            raise UserError(
+                f"The run knows no user of {name}, such as '{twins.iloc[0]}'. "
+                f"Its own are written like '{own[twins.iloc[0].casefold()]}'."
+            )
+
+
 def _require_plausible_times(fitted: Fitted, rows: pd.DataFrame, name: str) -> None:
-    """A forecast looks ahead from the last event, so one mistyped year would make every user seem long gone."""
+    """A forecast looks ahead from the last event and takes rates since the first, so one mistyped date moves all."""
     history, horizon = fitted.split.history, fitted.recommender.event.horizon or 0
     if "timestamp" not in rows or rows.timestamp.isna().any():
         raise UserError(f"A forecast needs the time of every event, and {name} lacks some.")
-    moments = np.unique(np.fmax(np.r_[history.as_of, rows.timestamp], history.as_of or 0))
-    earlier = np.unique(np.asarray(history.times))
-    longest = max(horizon, 3 * np.diff(earlier[len(earlier) // 2 :]).max(initial=0))
-    if len(pauses := np.flatnonzero(np.diff(moments) > longest)):
-        start, end = map(date_of, moments[pauses[0] : pauses[0] + 2])
-        raise UserError(
-            f"Nothing happens from {start} to {end}. Add the events of that time to {name}, or mend its later times."
-        )
+    own, times = np.unique(np.asarray(history.times)), rows.timestamp.to_numpy()
+    usual_pause = 3 * np.diff(own[len(own) // 2 :]).max(initial=0)
+    before, after = np.r_[own[0], times[times < own[0]]], np.r_[history.as_of, times[times > history.as_of]]
+    for moments in (np.sort(before), np.sort(after)):
+        limits = np.full(len(moments) - 1, max(horizon, usual_pause))
+        if len(moments) > _FEW_ROWS:  # a few stray events are suspect after a shorter silence
+            limits[-_STRAY_EVENTS:] = max(horizon / 4, usual_pause)
+        if len(pauses := np.flatnonzero(np.diff(moments) > limits)):
+            start, end = map(date_of, moments[pauses[0] : pauses[0] + 2])
+            raise UserError(
+                f"Nothing happens from {start} to {end}. Add the events of that time to {name}, "
+                "or mend its times that lie beyond the silence."
+            )
