@@ -24,7 +24,8 @@ from recbole_conf.model.given_scores import GivenScorer, GivenScores
 from recbole_conf.model.history.history_model import HistoryModel, HistoryScorer
 from recbole_conf.model.history.simple_rivals import RecentPop
 from recbole_conf.model.scorer import ModelScorer
-from recbole_conf.model.sequential.sequence_scorer import SequenceScorer
+from recbole_conf.model.sequential.fields import with_list_fields
+from recbole_conf.model.sequential.sequence_scorer import DrawingSequenceScorer, SequenceScorer
 from recbole_conf.model.stack.stack_scorer import StackScorer
 from recbole_conf.model.widened import WidenedScorer
 from recbole_conf.recommender.calibrated import CalibratedRecommender
@@ -48,6 +49,8 @@ def build_model(setup: Setup, dataset: Dataset, history: Events) -> Any:
         )
     require_memory(setup, history)
     global_state.seed_all(settings.run.seed, settings.run.reproducibility)
+    if setup.spec.abilities.is_sequential:
+        dataset = with_list_fields(dataset)
     try:
         model = setup.spec.load()(config, dataset).to(config["device"])
     except AssertionError as error:  # how stock models check their settings
@@ -111,7 +114,8 @@ def _scorer(
     if setup.spec.origin == "user":
         abilities = abilities.with_methods_of(model)
     if abilities.is_sequential:
-        return SequenceScorer(model, abilities, dataset, forgets_users=of_histories)
+        kind = DrawingSequenceScorer if abilities.draws_to_score else SequenceScorer
+        return kind(model, abilities, dataset, forgets_users=of_histories)
     if of_histories:
         return fold_in_scorer(model, dataset, history)
     return (DrawingScorer if abilities.draws_to_score else ModelScorer)(model, abilities, dataset)

@@ -9,6 +9,7 @@ import recbole.config
 
 from recbole_conf.backend.loading import judge_ratings, read_source, split_source
 from recbole_conf.configure import resolve
+from recbole_conf.registry.models import MODELS
 
 ROOT = Path(__file__).parents[1]
 START, DAY = 1_700_006_400, 86_400  # midnight on 2023-11-15
@@ -67,6 +68,29 @@ def write_graph(rows, stem):
     write_atomic(
         pd.DataFrame({"item_id": items, "entity_id": [f"e{i}" for i in items]}), stem.with_suffix(".link")
     )
+
+
+def write_side_files(rows, stem, size=8):
+    """A graph with vectors for its entities and relations, and one or two classes for each item."""
+    write_graph(rows, stem)
+    items, generator = sorted(set(rows.item_id)), np.random.default_rng(0)
+    classes = [f"{item}\tc{n % 3}{' d' * (n % 2)}\n" for n, item in enumerate(items)]
+    stem.with_suffix(".item").write_text("".join(["item_id:token\tclass:token_seq\n", *classes]))
+    for kind, ids in (("ent", [f"e{item}" for item in items[::-1]]), ("rel", ["theme", "tag", "maker"])):
+        lines = [f"{one}\t{' '.join(map(str, generator.normal(size=size).round(2)))}\n" for one in ids]
+        stem.with_suffix(f".{kind}").write_text("".join([f"{kind}_id:token\t{kind}_emb:float_seq\n", *lines]))
+
+
+def tiny_sequential(name):
+    """Small sizes for a sequential model, and the item file for one that reads it."""
+    defaults = MODELS[name].defaults()
+    sizes = dict.fromkeys(("embedding_size", "kg_embedding_size", "hidden_size", "inner_size"), 8)
+    sizes |= {"MAX_ITEM_LIST_LENGTH": 6, "mlp_hidden_size": [4], "block_num": 1, "pretrain_epochs": 1, "nh": 2}
+    sizes |= {"n_layers": 2 if name == "FEARec" else 1, "n_heads": 1}
+    settings = {key: value for key, value in sizes.items() if key in defaults}
+    if defaults.keys() & {"selected_features", "item_attribute"}:
+        settings["load_col"] = {"item": ["item_id", "class"]}
+    return settings
 
 
 def read_table(run, name):

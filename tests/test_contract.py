@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import DAY, made_up_log, made_up_rows, read_table, write_atomic, write_graph
+from support import DAY, made_up_log, made_up_rows, read_table, tiny_sequential, write_atomic, write_graph, write_side_files
 
 import recbole_conf
 from recbole_conf.registry.models import MODELS as TABLE
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # stock models warn on current torch
+
+N_SEQUENCES = 40
 
 # These pass every check but the one on batches.
 RANDOM_BY_DESIGN = {
@@ -25,6 +27,8 @@ SMALL = {
 }
 SMALL |= {"RippleNet": {"n_memory": 4, "embedding_size": 8}, "KTUP": {"embedding_size": 8}}
 SMALL |= {"AsymKNN": {"k": 10}, "ConvNCF": {"cnn_channels": [1, 4, 4, 4, 4]}}
+SEQUENTIAL = [name for name, entry in TABLE.items() if entry.abilities.is_sequential]
+SMALL |= {name: tiny_sequential(name) | {"benchmark_filename": None, "epochs": 1} for name in SEQUENTIAL}
 MODELS = [
     pytest.param(name, marks=pytest.mark.skipif(bool(entry.missing_package), reason="needs another package"))
     for name, entry in TABLE.items()
@@ -51,6 +55,23 @@ def datasets(tmp_path_factory):
     return folders
 
 
+@pytest.fixture(scope="module")
+def sequences(tmp_path_factory):
+    """The same for sequential models, whose test row is each user's last."""
+    rows = made_up_rows(users=N_SEQUENCES, items=20, least=4, most=8).sort_values("timestamp")
+    is_last = ~rows.duplicated("user_id", keep="last")
+    earlier, test = rows[~is_last], rows[is_last]
+    assert set(earlier.item_id) >= set(test.item_id)
+    other = test.assign(item_id=test.item_id.to_numpy()[::-1], rating=test.rating % 5 + 1)
+    had = earlier.groupby("user_id").item_id.agg(set)
+    is_repeat = [item in had[user] for user, item in zip(other.user_id, other.item_id, strict=True)]
+    other.loc[is_repeat, "item_id"] = test.item_id[is_repeat]
+    paths = [tmp_path_factory.mktemp("sequences") / "made.inter" for _ in range(2)]
+    for path, last in zip(paths, (test, other), strict=True):
+        write_side_files(rows, write_atomic(pd.concat([earlier, last]), path))
+    return paths
+
+
 def settings_for(name):
     common = {
         "epochs": 2,
@@ -63,33 +84,34 @@ def settings_for(name):
 
 
 @pytest.fixture(scope="module", params=MODELS)
-def fitted(request, datasets, tmp_path_factory):
-    def fit(dataset):
+def fitted(request, datasets, sequences, tmp_path_factory):
+    def fit(number):
+        dataset = (sequences if request.param in SEQUENTIAL else datasets)[number]
         settings = settings_for(request.param) | {"checkpoint_dir": tmp_path_factory.mktemp("runs")}
         return recbole_conf.run(None, dataset, config_dict=settings)
 
-    return request.param, fit, fit(datasets[0])
+    return request.param, fit, fit(0)
 
 
 def test_every_recommendation_has_a_probability(fitted):
     lists = read_table(fitted[2], "topk")
-    assert len(lists) == 1200
+    assert len(lists) == (10 * N_SEQUENCES if fitted[0] in SEQUENTIAL else 1200)
     assert lists.confidence.between(0, 1, inclusive="neither").all()
     assert lists.raw_confidence.between(0, 1).all()
     assert (lists.groupby("user_id").score.diff().dropna() <= 0).all()
 
 
-def test_one_seed_gives_one_result(fitted, datasets):
+def test_one_seed_gives_one_result(fitted):
     _, fit, first = fitted
-    second = fit(datasets[0])
+    second = fit(0)
     assert second.metrics == first.metrics
     for table in first.path.glob("*.tsv"):
         assert (second.path / table.name).read_bytes() == table.read_bytes()
 
 
-def test_the_test_rows_change_no_score_and_no_confidence(fitted, datasets):
+def test_the_test_rows_change_no_score_and_no_confidence(fitted):
     _, fit, first = fitted
-    changed = fit(datasets[1])
+    changed = fit(1)
     before, after = (read_table(done, "topk") for done in (first, changed))
     assert not before.hit.equals(after.hit)
     pd.testing.assert_frame_equal(before.drop(columns="hit"), after.drop(columns="hit"), check_exact=True)
@@ -110,7 +132,8 @@ def test_a_score_depends_on_its_pair_alone(fitted):
     torch.testing.assert_close(scores(users[order]), together[order], **close)
     torch.testing.assert_close(torch.cat([scores(users[[n]]) for n in range(5)]), together[:5], **close)
 
-    if done.fitted.spec.origin == "ours" and name != "Stack":  # which has no scores without its networks
+    # A stack has no scores without its networks, nor a sequential model without a history.
+    if done.fitted.spec.origin == "ours" and name not in ("Stack", *SEQUENTIAL):
         items = np.random.default_rng(1).integers(1, done.model.n_items, len(users))
         with torch.no_grad():
             alone = done.model.predict(
@@ -125,6 +148,8 @@ def test_a_reloaded_run_repeats_its_scores_and_confidences(fitted):
     assert len(again.recommend(["u1"], 3)) == 3
     if name not in RANDOM_BY_DESIGN:
         saved = read_table(done, "predictions" if done.fitted.recommender.ratings else "topk")
+        if name in SEQUENTIAL:  # which by now has read the test row too
+            saved = done.predict(saved[["user_id", "item_id"]])
         found = again.predict(saved[["user_id", "item_id"]]).drop(columns="known")
         pd.testing.assert_frame_equal(found, saved[list(found)], check_dtype=False, rtol=0, atol=1e-5)
 
@@ -140,7 +165,7 @@ def logs(tmp_path_factory):
     last.iloc[:3, :2] = [["u1", "new"], ["new", "i1"], ["u2", "i1"]]
     paths = [tmp_path_factory.mktemp("logs") / "made.inter" for _ in range(2)]
     for path, rows in zip(paths, (log, pd.concat([last, log[~is_last]])), strict=True):
-        write_graph(log, write_atomic(rows, path))
+        write_side_files(log, write_atomic(rows, path))
     return paths
 
 

@@ -69,6 +69,7 @@ found["model_file"] = refusal(lambda: trainer.evaluate(test, model_file=trainer.
 trainer, _, train, valid, test = fitted("MF")
 found["wrong_loader"] = refusal(lambda: trainer.evaluate(train))
 found["sequential_ece"] = refusal(lambda: fitted("GRU4Rec", metrics=["ECE"]))
+found["SASRecPlus"] = refusal(lambda: fitted("SASRecPlus"))
 found["misspelt"] = refusal(lambda: fitted("UAMF", epoch=1))
 
 folder = Path("toy")
@@ -85,6 +86,7 @@ write("kg", "head_id:token relation_id:token tail_id:token", [(f"e{i}", "in", f"
 TOY = {"data_path": ".", "learning_rate": 0.03, "train_batch_size": 128}
 timed = {"inter": ["user_id", "item_id", "timestamp"]}
 found["GRU4Rec"] = steps("GRU4Rec", "toy", **TOY, train_neg_sample_args=None, load_col=timed, MAX_ITEM_LIST_LENGTH=3)
+found["SHAN"] = get_model("SHAN").__module__
 labelled = {"inter": ["user_id", "item_id", "label"], "item": ["item_id", "tags", "price"]}
 trainer, _, train, _, test = fitted("FM", "toy", **TOY, load_col=labelled)
 found["FM"] = float(trainer.evaluate(test)["auc"])
@@ -146,6 +148,7 @@ def test_a_stock_trainer_takes_its_best_weights_from_memory(found):
 
 def test_sequential_and_context_aware_models_learn(found):
     assert found["GRU4Rec"]["mrr@10"] > 0.9
+    assert found["SHAN"].startswith("recbole.")  # the stock class, and not the mended one
     assert found["FM"] > 0.9
     assert found["prices"] == [2.0]  # the gaps hold the mean
 
@@ -156,6 +159,7 @@ def test_sequential_and_context_aware_models_learn(found):
         ("model_file", "unpickled"),
         ("wrong_loader", "valid or test loader"),
         ("sequential_ece", "general or knowledge-aware"),
+        ("SASRecPlus", "sequential. Use recbole_conf.run"),
         ("misspelt", "Did you mean 'epochs'"),
     ],
 )

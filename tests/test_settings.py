@@ -77,7 +77,7 @@ def test_use_gpu_false_chooses_the_cpu(monkeypatch):
         ("--embeding_size=3", "'embedding_size'"),
         ("--eval_args.ordr=TO", "'order'"),
         ("--model=UAFM", "'UAMF'"),
-        ("--model=SASRec", "sequential"),
+        ("--model=DeepFM", "context-aware"),
         ("--metrics=[NDGC]", "'ndcg'"),
         ("--dataset=ml-1000k", "'ml-100k'"),
         ("--valid_metric=NDCG@20", "'NDCG@10'"),

@@ -6,10 +6,13 @@ from typing import Any
 import torch
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import AbstractRecommender
+from recbole.utils import ModelType
 
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.own_code import answer_of
+from recbole_conf.model.sequential.fields import scoring_fields
+from recbole_conf.model.sequential.sequences import Sequences
 
 
 def try_methods(model: Any, dataset: Dataset, batches: Iterable[Interaction] | None) -> None:
@@ -26,6 +29,8 @@ def try_methods(model: Any, dataset: Dataset, batches: Iterable[Interaction] | N
     ids = torch.ones(2, dtype=torch.long)
     scores_rows = type(model).full_sort_predict is not AbstractRecommender.full_sort_predict
     fields = {dataset.uid_field: ids} | ({} if scores_rows else {dataset.iid_field: ids})
+    if model.type == ModelType.SEQUENTIAL:
+        fields |= scoring_fields(dataset, model, Sequences.of(dataset.events()), ids.numpy())
     method, each = ("full_sort_predict", "user and item") if scores_rows else ("predict", "pair")
     with torch.no_grad():
         scores = answer_of(model, method, dataset.join(Interaction(fields)).to(dataset.config["device"]))

@@ -32,7 +32,8 @@ class Abilities:
     is_backbone: ConfGNNRec can wrap it.
     draws_to_score: Scoring may use the process's random generators.
     scores_histories: It scores a history as it is, whoever's that is.
-    folds_in: `fold_in_scorer` can score a history with it, by fitting a user to the fixed items.
+    folds_in: `fold_in_scorer` can score a history with it, by fitting a user to the fixed items. A sequential
+        model is given the history without its user's id. Either way, histories have calibrators of their own.
     is_sequential: It reads a history in its order, to predict the next item.
     has_members: It is a stack of other models.
     """

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from recbole_conf.core.errors import UserError, suggest
-from recbole_conf.registry.models import FAMILIES, GIVEN, MODELS, confident
+from recbole_conf.registry.models import FAMILIES, GIVEN, MODELS, SEQUENTIAL_TYPES, confident
 from recbole_conf.registry.spec import ModelSpec, imported
 from recbole_conf.settings.files import recbole_folder
 
@@ -59,11 +59,14 @@ def _for_class(model: type) -> ModelSpec:
     nearest = next(iter(rows.values()))
     # What was known of that very class's code does not carry over to a subclass.
     spec = replace(nearest, setting_types={}, compiled_trainer=None, requires=None)
+    if is_sequential := nearest.abilities.is_sequential:
+        spec = replace(spec, setting_types=SEQUENTIAL_TYPES).can(scores_histories=False)
     return replace(spec, name=model.__name__, source=model, origin="user", inherited=defaults).can(
         scores_agree=False,
         is_fitted_when_built=False,
         draws_to_score=True,
-        folds_in=False,
+        # It may read the user's id, so histories, which it is given with none, are calibrated apart.
+        folds_in=is_sequential and nearest.abilities.scores_histories,
     )
 
 

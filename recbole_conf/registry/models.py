@@ -9,7 +9,7 @@ from recbole_conf.model.abilities import Abilities
 from recbole_conf.registry import memory
 from recbole_conf.registry.spec import ModelSpec
 from recbole_conf.settings.files import recbole_folder
-from recbole_conf.settings.types import ANY_CASE, Count, ListOf, Positive, Share, Weight
+from recbole_conf.settings.types import ANY_CASE, Count, ListOf, Maybe, Positive, Several, Share, Text, Weight, Whole
 
 # A family's source is its base class, so a user's own subclass of that belongs to it too.
 GENERAL = ModelSpec("general", "recbole.model.abstract_recommender:GeneralRecommender", "stock")
@@ -72,6 +72,18 @@ def _stock_module(family: ModelSpec, name: str) -> str:
     return f"recbole.model.{kind}_recommender.{name.lower()}"
 
 
+def _sequential(
+    name: str,
+    mended_in: str | None = None,
+    losses: tuple[str, ...] = ("CE", "BPR"),
+    reads_user: bool = False,
+    **types: object,
+) -> ModelSpec:
+    """One that reads the user's id cannot score a history that comes without one."""
+    types = SEQUENTIAL_TYPES | {"loss_type": _choice(*losses)} | types
+    return _stock(SEQUENTIAL, name, mended_in, setting_types=types).can(scores_histories=not reads_user)
+
+
 def confident(backbone: ModelSpec) -> ModelSpec:
     """ConfGNNRec, which trains as its backbone does."""
     about = "compressed scores and a confidence penalty, on the model named by --backbone"
@@ -84,6 +96,23 @@ def confident(backbone: ModelSpec) -> ModelSpec:
 
 _LIGHTGCN = _stock(GENERAL, "LightGCN", "lightgcn").can(is_backbone=True, folds_in=True)
 _AGGREGATORS = {"aggregator": _choice("sum", "neighbor", "concat")}
+_TRANSFORMS = _choice("mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq")
+SEQUENTIAL_TYPES: dict[str, object] = {
+    "transform": Maybe[_TRANSFORMS],  # type: ignore[valid-type]
+    "hidden_act": _choice("gelu", "relu", "swish", "tanh", "sigmoid"),
+    "pooling_mode": _choice("mean", "max", "sum"),
+    "selected_features": Several[Text],
+}
+_TWO_WEIGHTS = Annotated[ListOf[Weight], Field(min_length=2, max_length=2)]
+_POOLING = _choice("max", "average")
+# Stock's defaults are whole numbers or empty, and say nothing of what else these may be.
+_OF_CPR: dict[str, Any] = {
+    **dict.fromkeys(("n_facet_window", "n_facet_MLP"), Annotated[int, Field(le=0)]),
+    **dict.fromkeys(("n_facet_context", "n_facet_reranker", "n_facet_emb", "context_norm", "use_proj_bias"), Whole),
+    "reranker_CAN_NUM": Annotated[Text, Field(pattern=r"^\d+(,\d+)*$")],
+    "weight_mode": _choice("", "dynamic", "static", "max_logits"),
+}
+_CONTRASTS = Maybe[_choice("us", "un", "su", "us_x")]  # type: ignore[misc]
 _COMPILED = "compiled:CompiledTrainer"
 _ROWS = (
     _ours(
@@ -227,11 +256,7 @@ _ROWS = (
     _stock(_CLOSED_FORM, "SLIMElastic").can(folds_in=True),
     _stock(GENERAL, "SpectralCF"),
     _stock(KNOWLEDGE, "CFKG"),
-    _stock(
-        KNOWLEDGE,
-        "CKE",
-        setting_types={"reg_weights": Annotated[ListOf[Weight], Field(min_length=2, max_length=2)]},
-    ),
+    _stock(KNOWLEDGE, "CKE", setting_types={"reg_weights": _TWO_WEIGHTS}),
     _stock(
         KNOWLEDGE,
         "KGAT",
@@ -246,8 +271,51 @@ _ROWS = (
     _stock(KNOWLEDGE, "MCCLK", requires=("torch_scatter", "torch-scatter")),
     _stock(KNOWLEDGE, "MKR", trainer="knowledge:MKRTrainer"),
     _stock(KNOWLEDGE, "RippleNet"),
-    _stock(SEQUENTIAL, "GRU4Rec"),
-    _stock(SEQUENTIAL, "SASRec"),
+    _sequential("BERT4Rec", "sequence_models", transform=_choice("mask_itemseq"), mask_ratio=Share, ft_ratio=Share),
+    _sequential("Caser", reads_user=True),
+    _sequential("CORE", "sequence_models", ("CE",), dnn_type=_choice("trm", "ave")),
+    _sequential("DIEN", "sequence_models", reads_user=True, gru_type=_choice("GRU", "AIGRU", "AGRU", "AUGRU")),
+    _sequential("DIN", "sequence_models"),
+    _sequential("FDSA", "item_columns"),
+    _sequential(
+        "FEARec",
+        "fearec",
+        n_layers=Annotated[Count, Field(ge=2)],
+        global_ratio=Share,
+        spatial_ratio=Share,
+        contrast=_CONTRASTS,
+        tau=Positive,
+        sim=_choice("dot", "cos"),
+    ),
+    _sequential("FOSSIL", reads_user=True),
+    _sequential("FPMC", losses=("BPR",), reads_user=True),
+    _sequential("GCSAN"),
+    _sequential("GRU4Rec"),
+    _sequential("GRU4RecCPR", "cpr", ("CE",), **_OF_CPR),
+    _sequential("GRU4RecF", "item_columns"),
+    _sequential("GRU4RecKG", "graph_vectors").can(needs_graph=True),
+    _sequential("HGN", reads_user=True, reg_weight=_TWO_WEIGHTS, pooling_type=_POOLING),
+    _sequential("HRM", reads_user=True, pooling_type_layer_1=_POOLING, pooling_type_layer_2=_POOLING),
+    _sequential("KSR", "graph_vectors").can(needs_graph=True),
+    _sequential("LightSANs"),
+    _sequential("NARM"),
+    _sequential("NextItNet"),
+    _sequential("NPE", reads_user=True),
+    _sequential("RepeatNet", losses=("CE",)),
+    replace(
+        _sequential("S3Rec", "item_columns", train_stage=_choice("finetune"), pretrain_epochs=Whole),
+        trainer="stock_schedules:S3RecTrainer",
+    ),
+    _sequential("SASRec"),
+    _sequential("SASRecCPR", "cpr", ("CE",), **_OF_CPR),
+    _sequential("SASRecF", "item_columns"),
+    _sequential(
+        "SHAN", "sequence_models", reads_user=True, transform=_choice("inverse_itemseq"), reg_weight=_TWO_WEIGHTS
+    ),
+    _sequential("SINE", losses=("CE", "BPR", "NLL")),
+    _sequential("SRGNN"),
+    _sequential("STAMP"),
+    _sequential("TransRec", reads_user=True),
 )
 # It stands in for a model that was fitted elsewhere, so it is in no list of models.
 GIVEN = replace(

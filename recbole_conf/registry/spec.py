@@ -105,6 +105,8 @@ class ModelSpec:
         of_stock = (
             read_defaults(recbole_folder() / "properties/model", self.name) if self.origin == "stock" else {}
         )
+        if of_family and self.origin == "stock":
+            of_stock = {"transform": None} | of_stock
         return of_family | of_stock | own
 
     def section(self, examples: Mapping[str, object], untyped: Collection[str] = ()) -> type[Section]:

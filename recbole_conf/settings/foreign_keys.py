@@ -35,7 +35,6 @@ _WITHOUT_SUCCESSOR = {
         "NET_SOURCE_ID_FIELD NET_TARGET_ID_FIELD filter_net_by_inter undirected_net enable_sparse gnn_transform"
     ),
     "RecBole-CDR's setting": "source_domain target_domain user_link_file_path item_link_file_path",
-    "RecBole-DA's setting": "lmd lmd_sem contrast sim",
     "RecBole-Debias's setting": "pscore_method PROPENSITY_FIELD",
     "RecBole-FairRec's setting": "sst_attr_list popularity_ratio fair_objective fair_weight filter_mode",
 }

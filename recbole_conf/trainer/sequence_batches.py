@@ -15,7 +15,7 @@ from recbole_conf.core.pairs import PairSet, spans
 from recbole_conf.model.sequential.fields import prefix_fields
 from recbole_conf.model.sequential.sasrec_plus import FIRST_TAKEN, NEXT_ITEMS
 from recbole_conf.model.sequential.sequences import Sequences
-from recbole_conf.trainer.batches import Batches, NegativeBatches, needs_negatives
+from recbole_conf.trainer.batches import Batches, NegativeBatches, PlainBatches, needs_negatives
 
 _POSITION = "position in its sequence"
 _NEVER = 2**30
@@ -50,6 +50,10 @@ class PrefixBatches(Batches):
         users, ends = batch[self.user_field].numpy(), batch.pop(_POSITION).numpy()
         batch |= prefix_fields(self.config, self.model, self.sequences, users, ends)
         return super()._extend(self.transform(self.dataset, Interaction(batch)).interaction)
+
+
+class PlainPrefixBatches(PrefixBatches, PlainBatches):
+    """Without negatives, for a pointwise model that may turn out to need them."""
 
 
 class PrefixNegativeBatches(PrefixBatches, NegativeBatches):
@@ -111,11 +115,12 @@ class WindowBatches:
 
 
 def prefix_batches(config: Any, dataset: Dataset, model: Any) -> Batches:
-    needs_rivals = config["MODEL_INPUT_TYPE"] == InputType.PAIRWISE
-    if needs_rivals and not config["train_neg_sample_args"]:
-        raise needs_negatives(config)
-    if not config["train_neg_sample_args"] or config.final_config_dict.get("loss_type") == "CE":
+    if config.final_config_dict.get("loss_type") in ("CE", "NLL"):
         return PrefixBatches(config, dataset).start(model)
+    if not config["train_neg_sample_args"]:
+        if config["MODEL_INPUT_TYPE"] == InputType.PAIRWISE:
+            raise needs_negatives(config)
+        return PlainPrefixBatches(config, dataset).start(model)
     if config["train_neg_sample_args"]["dynamic"]:
         raise UserError("A sequential model cannot have train_neg_sample_args.dynamic. Leave it out.")
     return PrefixNegativeBatches(config, dataset, model).start(model)

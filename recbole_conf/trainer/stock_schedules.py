@@ -54,3 +54,16 @@ class RaCTTrainer(Trainer):
             for epoch in range(self.config["pretrain_epochs"]):
                 self._train_epoch(train_data, epoch)
         super().fit(train_data, valid_data)
+
+
+class S3RecTrainer(Trainer):
+    """Pretrains and then fine-tunes in one go; the stock trainer passes a pickle between two runs."""
+
+    is_resumable = False
+
+    def fit(self, train_data: Any, valid_data: Validator | None = None) -> None:
+        for epoch in range(self.config["pretrain_epochs"]):
+            self._train_epoch(train_data, epoch)
+        self.model.start_finetuning()
+        self.optimizer = self._build_optimizer()
+        super().fit(train_data, valid_data)

@@ -1,5 +1,6 @@
 """Asking a sequential model for the next item of each history."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ from recbole_conf.core.arrays import Places
 from recbole_conf.core.protocols import Scores
 from recbole_conf.core.queries import Queries
 from recbole_conf.model.abilities import Abilities
+from recbole_conf.model.drawing_scorer import DrawingScorer
 from recbole_conf.model.scorer import ModelScorer
-from recbole_conf.model.sequential.fields import prefix_fields
+from recbole_conf.model.sequential.fields import scoring_fields
 from recbole_conf.model.sequential.sequences import Sequences
 
 _HISTORIES_AT_ONCE = 128
+_PLACES_AT_ONCE = 25_600
 
 
 class SequenceScorer(ModelScorer):
@@ -35,19 +38,36 @@ class SequenceScorer(ModelScorer):
         self._stop_training()
         sequences = Sequences.of_queries(queries, self.n_items, self.dataset.has_dislikes)
         users = np.zeros_like(queries.users) if self.forgets_users else queries.users
-        values = torch.empty(len(queries), self.n_items, device=self.device)
-        by_length = np.argsort(sequences.counts, kind="stable")
-        for start in range(0, len(queries), _HISTORIES_AT_ONCE):
-            rows = by_length[start : start + _HISTORIES_AT_ONCE]
-            ends = sequences.starts[rows] + sequences.counts[rows]
-            fields = prefix_fields(self.dataset.config, self.model, sequences, rows, ends)
-            fields[self.dataset.uid_field] = torch.from_numpy(users[rows])
-            values[self._tensor(rows)] = self._next_items(
-                self.dataset.join(Interaction(fields)).to(self.device)
-            )
+        values = torch.zeros(len(queries), self.n_items, device=self.device)
+        if self.scores_whole_rows:
+            by_length = np.argsort(sequences.counts, kind="stable")
+            for start in range(0, len(queries), _HISTORIES_AT_ONCE):
+                rows = by_length[start : start + _HISTORIES_AT_ONCE]
+                found = self.model.full_sort_predict(self._asking(sequences, users, rows))
+                values[self._tensor(rows)] = found.reshape(len(rows), -1)[:, : self.n_items].to(values)
+        else:
+            for rows, items in self._pairs(len(queries), needed):
+                found = self.model.predict(self._asking(sequences, users, rows, items))
+                values[self._tensor(rows), self._tensor(items)] = found.reshape(-1).to(values)
         return self._as_scores(queries.users, values)
 
-    def _next_items(self, interaction: Interaction) -> Tensor:
-        return (
-            self.model.full_sort_predict(interaction).reshape(len(interaction), -1)[:, : self.n_items].float()
-        )
+    def _pairs(self, n_rows: int, needed: Places | None) -> Iterator[Places]:
+        """Few at a time, since each pair comes with a copy of its history."""
+        total = n_rows * self.n_items if needed is None else len(needed[0])
+        step = max(_PLACES_AT_ONCE // self.model.max_seq_length, 1)
+        for start in range(0, total, step):
+            numbers = np.arange(start, min(start + step, total))
+            yield np.divmod(numbers, self.n_items) if needed is None else (needed[0][numbers], needed[1][numbers])
+
+    def _asking(
+        self, sequences: Sequences, users: np.ndarray, rows: np.ndarray, items: np.ndarray | None = None
+    ) -> Interaction:
+        fields = scoring_fields(self.dataset, self.model, sequences, rows)
+        fields[self.dataset.uid_field] = torch.from_numpy(users[rows])
+        if items is not None:
+            fields[self.dataset.iid_field] = torch.from_numpy(items)
+        return self.dataset.join(Interaction(fields)).to(self.device)
+
+
+class DrawingSequenceScorer(DrawingScorer, SequenceScorer):
+    """For a sequential model that may draw on the process's random generators."""

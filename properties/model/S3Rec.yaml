@@ -1,0 +1,1 @@
+train_stage: finetune  # after pretrain_epochs of pretraining, in the same run

@@ -1,0 +1,76 @@
+"""The sequential models whose faults take a few lines to mend."""
+
+import torch
+from recbole.data.interaction import Interaction
+from recbole.model.sequential_recommender import bert4rec, core, dien, din, shan
+from torch import Tensor
+
+from recbole_conf.backend.config import Config
+from recbole_conf.backend.dataset import Dataset
+from recbole_conf.core.errors import UserError
+
+
+class BERT4Rec(bert4rec.BERT4Rec):
+    """Passes over a batch in which nothing was masked, whose stock loss is 0 / 0."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        if self.mask_item_length < 1:
+            raise UserError("BERT4Rec would mask nothing: mask_ratio x MAX_ITEM_LIST_LENGTH must be at least 1.")
+        n_items = self.n_items - 1
+        if n_items <= self.max_seq_length and dataset.events().pairs.counts.max() == n_items:
+            # RecBole's mask would search for ever for an item that such a history lacks.
+            raise UserError(
+                f"BERT4Rec cannot mask a history that holds every item. Set MAX_ITEM_LIST_LENGTH below {n_items}."
+            )
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        if not interaction[self.MASK_INDEX].any():
+            return self.output_bias.sum() * 0
+        return super().calculate_loss(interaction)
+
+
+class CORE(core.CORE):
+    """Averages an empty history to nothing, and not to 0 / 0."""
+
+    @staticmethod
+    def ave_net(item_seq: Tensor, item_emb: Tensor) -> Tensor:
+        return core.CORE.ave_net(item_seq, item_emb).nan_to_num()
+
+
+class SHAN(shan.SHAN):
+    """Ranks from a history that is padded on the left, as in training. The stock model takes padding for the latest items."""
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        fields = interaction.interaction | {self.ITEM_SEQ: interaction[self.INVERSE_ITEM_SEQ]}
+        return super().full_sort_predict(Interaction(fields))
+
+
+class DIN(din.DIN):
+    """Keeps its embeddings among its weights alone. The stock model also pickles their layer, with the dataset."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.other_parameter_name: list[str] = []
+
+
+class DIEN(dien.DIEN):
+    """As `DIN`. It draws a negative for each place of a history itself, where RecBole stores one for every prefix."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.other_parameter_name: list[str] = []
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        scores, auxiliary_loss = super().forward(*inputs)
+        return scores, auxiliary_loss.nan_to_num()  # a mean of nothing, if every history is one event
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        items, n_items = interaction[self.ITEM_SEQ], self.n_items - 1
+        steps = torch.randint_like(items, 1, max(n_items, 2))
+        others = ((items - 1 + steps) % n_items + 1) * (items > 0)
+        return super().calculate_loss(Interaction(interaction.interaction | {self.NEG_ITEM_SEQ: others}))
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        unused = {self.NEG_ITEM_SEQ: interaction[self.ITEM_SEQ]}  # only the loss depends on it
+        return super().predict(Interaction(interaction.interaction | unused))
