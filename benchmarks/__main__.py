@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import kernels, scale, speed
+from benchmarks import kernels, scale, sequence_speed, speed
 from recbole_conf.backend import patches
 
 SECTIONS = {
@@ -17,6 +17,7 @@ SECTIONS = {
     "gibbs": speed.gibbs,
     "probit": speed.probit,
     "after": speed.after,
+    "sequence": sequence_speed.epoch,
     "kernels": kernels.twins,
     "step": scale.step,
     "scale": scale.growth,
@@ -30,7 +31,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument(
-        "--data_path", type=Path, default=Path("dataset"), help="the folder that holds ml-1m/"
+        "--data_path", type=Path, default=Path("dataset"), help="the folder that holds ml-1m/ and ml-1m-timed/"
     )
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):

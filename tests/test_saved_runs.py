@@ -1,15 +1,18 @@
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import write_graph
+from support import tiny_sequential, write_graph
 from test_run import ItemBias
 
 import recbole_conf
 from recbole_conf import UserError
 from recbole_conf.store import checkpoint
+
+SEQUENTIAL = ("SASRecPlus", "BERT4Rec")
 
 
 def test_a_run_opens_elsewhere_without_its_data(run, data):
@@ -66,10 +69,11 @@ def interrupt(monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["UAMF", "MF", "OrdRec", "CBPMF", "CBPMFPlus", "UAGAT", "KGCL", "MVIN", "KGAT", "ConfGNNRec", "BPR"],
+    ["UAMF", "MF", "OrdRec", "CBPMF", "CBPMFPlus", "UAGAT", "KGCL", "MVIN", "KGAT", "ConfGNNRec", "BPR", *SEQUENTIAL],
 )
 def test_an_interrupted_run_goes_on_to_the_same_result(run, data, rows, interrupt, name):
     write_graph(rows, data)
+    run = partial(run, **tiny_sequential(name)) if name in SEQUENTIAL else run
     whole, epochs = run(name, epochs=6, output_dir="whole"), interrupt()
     with pytest.raises(KeyboardInterrupt):
         run(name, epochs=6)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from recbole.data import create_dataset, data_preparation
 from recbole.utils import get_model, get_trainer, init_seed
-from support import loaded, read_table, stock_config
+from support import loaded, read_table, stock_config, tiny_sequential
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # stock RecBole's, on current pandas and torch
 
@@ -71,6 +71,33 @@ def test_a_stock_model_gets_stock_figures(data, run, monkeypatch, model, extra):
     init_seed(2020, True)
     trainer = get_trainer(config["MODEL_TYPE"], model)(config, get_model(model)(config, train._dataset))
     _, best = trainer.fit(train, valid, verbose=False)
+    for phase, stock in (("valid", best), ("test", trainer.evaluate(test))):
+        assert {key: ours.result[phase][key] for key in stock} == pytest.approx(dict(stock), abs=6e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "extra"),
+    [
+        ("SASRec", {"train_neg_sample_args": None}),
+        ("GRU4Rec", {"train_neg_sample_args": None}),
+        ("GRU4Rec", {"loss_type": "BPR"}),
+    ],
+    ids=str,
+)
+def test_a_sequential_model_gets_stock_losses_and_figures(rows, as_dataset, run, monkeypatch, model, extra):
+    data = as_dataset(rows.assign(timestamp=rows.timestamp % 100))  # exact in float32, and with ties
+    settings = {"epochs": 3, "train_batch_size": 256, "learning_rate": 0.01} | tiny_sequential(model) | extra
+    ours = run(model, data, ties="file", **settings)
+
+    monkeypatch.setattr(torch, "load", functools.partial(torch.load, weights_only=False))
+    config = stock_config(model, data, load_col=COLUMNS, **settings)
+    init_seed(2020, True)
+    train, valid, test = data_preparation(config, create_dataset(config))
+    init_seed(2020, True)
+    trainer = get_trainer(config["MODEL_TYPE"], model)(config, get_model(model)(config, train._dataset))
+    _, best = trainer.fit(train, valid, verbose=False)
+    losses = [record["loss"] * len(train) for record in ours.result["training"]["history"]]
+    assert losses == pytest.approx(list(trainer.train_loss_dict.values()), rel=1e-5)
     for phase, stock in (("valid", best), ("test", trainer.evaluate(test))):
         assert {key: ours.result[phase][key] for key in stock} == pytest.approx(dict(stock), abs=6e-5)
 

@@ -298,6 +298,14 @@ class Dataset(StockDataset):
             )
         super()._reset_index()
 
+    def _init_alias(self) -> None:
+        """Number the tokens of further files too. RecBole fails on those that have no alias."""
+        super()._init_alias()
+        tokens = [FeatureType.TOKEN, FeatureType.TOKEN_SEQ]
+        further = self.fields(tokens, self.config["additional_feat_suffix"] or [])
+        aliased = np.concatenate(list(self.alias.values()))
+        self._rest_fields = [*vars(self)["_rest_fields"], *(field for field in further if field not in aliased)]
+
     def _concat_remaped_tokens(self, remap_list: list[Any]) -> tuple[np.ndarray, np.ndarray]:
         tokens = [
             feat[field].to_numpy(object) if ftype == FeatureType.TOKEN else np.concatenate(list(feat[field]))
