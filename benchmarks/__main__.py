@@ -31,7 +31,10 @@ if __name__ == "__main__":
     )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument(
-        "--data_path", type=Path, default=Path("dataset"), help="the folder that holds ml-1m/ and ml-1m-timed/"
+        "--data_path",
+        type=Path,
+        default=Path("dataset"),
+        help="the folder that holds ml-1m/ and ml-1m-timed/",
     )
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):

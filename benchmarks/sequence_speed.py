@@ -31,9 +31,9 @@ def epoch(bench: Bench) -> None:
 
     ours.trainer._train_epoch(list(islice(ours.batches, 2)), 0)  # the first steps are slow on both sides
     trainer._train_epoch(islice(batches, 1), 0)
-    our_times, their_times = zip(*((timed(ours.epoch), stock_epoch()) for _ in range(bench.repeats)), strict=True)
-    show("SASRecPlus, an epoch", "stock SASRec", our_times, their_times)
+    our_time, their_times = timed(ours.epoch), [stock_epoch() for _ in range(bench.repeats)]
+    show("SASRecPlus, an epoch", "stock SASRec", [our_time] * bench.repeats, their_times)
     print(
-        f"Ours is a whole epoch. Stock's is scaled from {STOCK_STEPS} of its {len(train):,} steps of {STOCK_BATCH} "
-        f"prefixes. Both have {', '.join(f'{key}={value}' for key, value in sizes.items())}."
+        f"Ours is one whole epoch, timed once. Each of stock's is scaled from {STOCK_STEPS} of its {len(train):,} "
+        f"steps of {STOCK_BATCH} prefixes. Both have {', '.join(f'{key}={value}' for key, value in sizes.items())}."
     )

@@ -56,6 +56,10 @@ def build_model(setup: Setup, dataset: Dataset, history: Events) -> Any:
     except AssertionError as error:  # how stock models check their settings
         check = str(error) or traceback.extract_tb(error.__traceback__)[-1].line
         raise UserError(f"{settings.model} refuses its settings: {check}") from error
+    except ValueError as error:  # as RecBole's attention layers do
+        if isinstance(error, UserError) or "attention heads" not in str(error):
+            raise
+        raise UserError(f"{settings.model} refuses its settings: {error}") from error
     valid = [*config.keys_read, *(settings.flat().keys() - setup.undeclared)]
     for key in sorted(setup.undeclared - config.keys_read):
         if key not in setup.from_files or misspelt(key, valid):

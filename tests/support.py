@@ -85,7 +85,13 @@ def tiny_sequential(name):
     """Small sizes for a sequential model, and the item file for one that reads it."""
     defaults = MODELS[name].defaults()
     sizes = dict.fromkeys(("embedding_size", "kg_embedding_size", "hidden_size", "inner_size"), 8)
-    sizes |= {"MAX_ITEM_LIST_LENGTH": 6, "mlp_hidden_size": [4], "block_num": 1, "pretrain_epochs": 1, "nh": 2}
+    sizes |= {
+        "MAX_ITEM_LIST_LENGTH": 6,
+        "mlp_hidden_size": [4],
+        "block_num": 1,
+        "pretrain_epochs": 1,
+        "nh": 2,
+    }
     sizes |= {"n_layers": 2 if name == "FEARec" else 1, "n_heads": 1}
     settings = {key: value for key, value in sizes.items() if key in defaults}
     if defaults.keys() & {"selected_features", "item_attribute"}:

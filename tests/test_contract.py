@@ -4,7 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import DAY, made_up_log, made_up_rows, read_table, tiny_sequential, write_atomic, write_graph, write_side_files
+from support import (
+    DAY,
+    made_up_log,
+    made_up_rows,
+    read_table,
+    tiny_sequential,
+    write_atomic,
+    write_graph,
+    write_side_files,
+)
 
 import recbole_conf
 from recbole_conf.registry.models import MODELS as TABLE

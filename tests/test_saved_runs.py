@@ -69,7 +69,20 @@ def interrupt(monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["UAMF", "MF", "OrdRec", "CBPMF", "CBPMFPlus", "UAGAT", "KGCL", "MVIN", "KGAT", "ConfGNNRec", "BPR", *SEQUENTIAL],
+    [
+        "UAMF",
+        "MF",
+        "OrdRec",
+        "CBPMF",
+        "CBPMFPlus",
+        "UAGAT",
+        "KGCL",
+        "MVIN",
+        "KGAT",
+        "ConfGNNRec",
+        "BPR",
+        *SEQUENTIAL,
+    ],
 )
 def test_an_interrupted_run_goes_on_to_the_same_result(run, data, rows, interrupt, name):
     write_graph(rows, data)

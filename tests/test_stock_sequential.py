@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # stock models warn on curren
 
 ROWS = made_up_rows(users=40, items=20, least=5, most=9)
 HISTORY = pd.DataFrame({"user_id": "new", "item_id": ["i1", "i2"], "timestamp": [1, 2]})
-OWN_MODEL = '''
+OWN_MODEL = """
 from recbole.model.abstract_recommender import SequentialRecommender
 from torch import nn
 
@@ -42,7 +42,7 @@ class Markov(SequentialRecommender):
 
     def predict(self, interaction):
         return self.logits(interaction).gather(1, interaction[self.ITEM_ID][:, None])
-'''
+"""
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def test_ones_own_model_is_trained_reloaded_and_given_a_history(monkeypatch):
     walks = [(f"u{user}", str((user + time) % 30), time) for user in range(90) for time in range(6)]
     pd.DataFrame(walks, columns=["user_id", "item_id", "timestamp"]).to_csv("walks.csv", index=False)
     flags = "--model=own_markov:Markov --dataset=walks.csv --epochs=2 --report=False --output_dir=out"
-    main(flags.split())
+    assert main(["run", *flags.split()]) == 0
     done = recbole_conf.load("out", "own_markov:Markov")
     assert done.metrics["mrr@10"] == 1
     best = done.recommend(history=HISTORY.assign(item_id=["3", "17"]), k=1)
@@ -119,7 +119,9 @@ def test_fearec_is_given_the_prefixes_that_end_in_each_item(capsys):
     model, batch = training.model, next(iter(training.batches))
     lists = model.dataset.inter_feat["item_id_list"]
     found = [(item, lists[row].tolist()) for item, rows in model.same_item_index.items() for row in rows]
-    assert sorted(found) == sorted(zip(batch["item_id"].tolist(), batch["item_id_list"].tolist(), strict=True))
+    assert sorted(found) == sorted(
+        zip(batch["item_id"].tolist(), batch["item_id_list"].tolist(), strict=True)
+    )
     assert model.calculate_loss(batch).isfinite()
     assert not capsys.readouterr().out
 
@@ -127,7 +129,9 @@ def test_fearec_is_given_the_prefixes_that_end_in_each_item(capsys):
 def test_an_item_starts_from_its_entitys_vector(with_sides):
     training = training_of("GRU4RecKG", with_sides)
     written = pd.read_csv(with_sides.with_suffix(".ent"), sep="\t", index_col=0).iloc[:, 0]
-    expected = [np.array(written[f"e{item}"].split(), float) for item in training.dataset.vocabularies.items.ids[1:]]
+    expected = [
+        np.array(written[f"e{item}"].split(), float) for item in training.dataset.vocabularies.items.ids[1:]
+    ]
     np.testing.assert_allclose(training.model.entity_embedding.weight[1:].detach(), expected, atol=1e-6)
 
 
@@ -150,6 +154,8 @@ def test_a_batch_of_single_events_has_a_loss_and_gradients(name):
         ("S3Rec", {"pre_model_path": "weights.pth"}, "unpickle"),
         ("SASRecCPR", {"loss_type": "BPR"}, "must be one of CE"),
         ("BERT4Rec", {"MAX_ITEM_LIST_LENGTH": 4}, "mask nothing"),
+        ("SASRec", {"transform": "crop_itemseq"}, "needs eta"),
+        ("SASRec", {"n_heads": 3}, "not a multiple"),
         ("FEARec", {"MAX_ITEM_LIST_LENGTH": 7}, "even"),
     ],
 )

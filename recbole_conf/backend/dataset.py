@@ -304,7 +304,10 @@ class Dataset(StockDataset):
         tokens = [FeatureType.TOKEN, FeatureType.TOKEN_SEQ]
         further = self.fields(tokens, self.config["additional_feat_suffix"] or [])
         aliased = np.concatenate(list(self.alias.values()))
-        self._rest_fields = [*vars(self)["_rest_fields"], *(field for field in further if field not in aliased)]
+        self._rest_fields = [
+            *vars(self)["_rest_fields"],
+            *(field for field in further if field not in aliased),
+        ]
 
     def _concat_remaped_tokens(self, remap_list: list[Any]) -> tuple[np.ndarray, np.ndarray]:
         tokens = [

@@ -58,7 +58,9 @@ def adapt_if_needed(stock: Callable[[Any], None], config: Any) -> None:
     if not is_ours and not asked:
         return stock(config)
     if is_ours and model.type == ModelType.SEQUENTIAL:
-        raise UserError(f"RecBole's steps cannot train {config.model}, which is sequential. Use recbole_conf.run.")
+        raise UserError(
+            f"RecBole's steps cannot train {config.model}, which is sequential. Use recbole_conf.run."
+        )
     if model.type not in _MEASURABLE:
         raise UserError(
             f"{asked[0]} needs a general or knowledge-aware model, and {config.model} is neither. Leave it out."

@@ -9,7 +9,18 @@ from recbole_conf.model.abilities import Abilities
 from recbole_conf.registry import memory
 from recbole_conf.registry.spec import ModelSpec
 from recbole_conf.settings.files import recbole_folder
-from recbole_conf.settings.types import ANY_CASE, Count, ListOf, Maybe, Positive, Several, Share, Text, Weight, Whole
+from recbole_conf.settings.types import (
+    ANY_CASE,
+    Count,
+    ListOf,
+    Maybe,
+    Positive,
+    Several,
+    Share,
+    Text,
+    Weight,
+    Whole,
+)
 
 # A family's source is its base class, so a user's own subclass of that belongs to it too.
 GENERAL = ModelSpec("general", "recbole.model.abstract_recommender:GeneralRecommender", "stock")
@@ -108,7 +119,9 @@ _POOLING = _choice("max", "average")
 # Stock's defaults are whole numbers or empty, and say nothing of what else these may be.
 _OF_CPR: dict[str, Any] = {
     **dict.fromkeys(("n_facet_window", "n_facet_MLP"), Annotated[int, Field(le=0)]),
-    **dict.fromkeys(("n_facet_context", "n_facet_reranker", "n_facet_emb", "context_norm", "use_proj_bias"), Whole),
+    **dict.fromkeys(
+        ("n_facet_context", "n_facet_reranker", "n_facet_emb", "context_norm", "use_proj_bias"), Whole
+    ),
     "reranker_CAN_NUM": Annotated[Text, Field(pattern=r"^\d+(,\d+)*$")],
     "weight_mode": _choice("", "dynamic", "static", "max_logits"),
 }
@@ -271,10 +284,14 @@ _ROWS = (
     _stock(KNOWLEDGE, "MCCLK", requires=("torch_scatter", "torch-scatter")),
     _stock(KNOWLEDGE, "MKR", trainer="knowledge:MKRTrainer"),
     _stock(KNOWLEDGE, "RippleNet"),
-    _sequential("BERT4Rec", "sequence_models", transform=_choice("mask_itemseq"), mask_ratio=Share, ft_ratio=Share),
+    _sequential(
+        "BERT4Rec", "sequence_models", transform=_choice("mask_itemseq"), mask_ratio=Share, ft_ratio=Share
+    ),
     _sequential("Caser", reads_user=True),
     _sequential("CORE", "sequence_models", ("CE",), dnn_type=_choice("trm", "ave")),
-    _sequential("DIEN", "sequence_models", reads_user=True, gru_type=_choice("GRU", "AIGRU", "AGRU", "AUGRU")),
+    _sequential(
+        "DIEN", "sequence_models", reads_user=True, gru_type=_choice("GRU", "AIGRU", "AGRU", "AUGRU")
+    ),
     _sequential("DIN", "sequence_models"),
     _sequential("FDSA", "item_columns"),
     _sequential(
@@ -310,7 +327,11 @@ _ROWS = (
     _sequential("SASRecCPR", "cpr", ("CE",), **_OF_CPR),
     _sequential("SASRecF", "item_columns"),
     _sequential(
-        "SHAN", "sequence_models", reads_user=True, transform=_choice("inverse_itemseq"), reg_weight=_TWO_WEIGHTS
+        "SHAN",
+        "sequence_models",
+        reads_user=True,
+        transform=_choice("inverse_itemseq"),
+        reg_weight=_TWO_WEIGHTS,
     ),
     _sequential("SINE", losses=("CE", "BPR", "NLL")),
     _sequential("SRGNN"),

@@ -43,7 +43,9 @@ class FEARec(fearec.FEARec):
         rows_by_item = pd.Series(targets).groupby(items[targets]).indices
         self.same_item_index = {item: targets[rows] for item, rows in rows_by_item.items()}
         prefixes = _Prefixes(torch.tensor(items), torch.tensor(lengths), width)
-        self.dataset = SimpleNamespace(inter_feat={self.ITEM_SEQ: prefixes, self.ITEM_SEQ_LEN: prefixes.lengths})
+        self.dataset = SimpleNamespace(
+            inter_feat={self.ITEM_SEQ: prefixes, self.ITEM_SEQ_LEN: prefixes.lengths}
+        )
 
     def get_same_item_index(self, dataset: Dataset) -> None:
         """Left to the constructor. The stock method compares every row with every other."""

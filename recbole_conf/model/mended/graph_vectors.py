@@ -23,7 +23,9 @@ def _vectors(config: Config, dataset: Dataset, suffix: str, size_key: str) -> np
         )
     given = table[values].numpy()
     if given.shape[1:] != (config[size_key],):
-        raise UserError(f"Each {values} must be a float_seq of {size_key} numbers, which is {config[size_key]}.")
+        raise UserError(
+            f"Each {values} must be a float_seq of {size_key} numbers, which is {config[size_key]}."
+        )
     by_token = pd.DataFrame(given, dataset.field2id_token[ids][table[ids].numpy()])
     wanted = dataset.field2id_token[config[_ID_KEYS[suffix]]]
     if not by_token.index.isin(wanted).any():

@@ -21,7 +21,9 @@ def _require_columns(config: Config, dataset: Dataset, key: str, columns: Sequen
                 f"it with --load_col.item=[{','.join([dataset.iid_field, *columns])}], or change {key}."
             )
         if dataset.field2type[column] not in (FeatureType.TOKEN, FeatureType.TOKEN_SEQ):
-            raise UserError(f"{key} must name columns of type token or token_seq, and '{column}' has numbers.")
+            raise UserError(
+                f"{key} must name columns of type token or token_seq, and '{column}' has numbers."
+            )
 
 
 class _OfSelectedFeatures(SequentialRecommender):

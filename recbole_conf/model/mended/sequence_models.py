@@ -16,7 +16,9 @@ class BERT4Rec(bert4rec.BERT4Rec):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         if self.mask_item_length < 1:
-            raise UserError("BERT4Rec would mask nothing: mask_ratio x MAX_ITEM_LIST_LENGTH must be at least 1.")
+            raise UserError(
+                "BERT4Rec would mask nothing: mask_ratio x MAX_ITEM_LIST_LENGTH must be at least 1."
+            )
         n_items = self.n_items - 1
         if n_items <= self.max_seq_length and dataset.events().pairs.counts.max() == n_items:
             # RecBole's mask would search for ever for an item that such a history lacks.

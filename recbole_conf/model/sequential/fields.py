@@ -11,7 +11,10 @@ from recbole.utils import FeatureSource, FeatureType
 from torch import Tensor
 
 from recbole_conf.backend.dataset import Dataset
+from recbole_conf.core.errors import UserError
 from recbole_conf.model.sequential.sequences import Sequences
+
+_TRANSFORM_KEYS = {"mask_itemseq": "mask_ratio", "crop_itemseq": "eta", "reorder_itemseq": "beta"}
 
 
 def prefix_fields(
@@ -36,6 +39,10 @@ def prefix_fields(
 def with_list_fields(dataset: Dataset) -> Dataset:
     """A copy that describes those fields, for a model's constructor. The transform adds its own to the settings."""
     config, described = dataset.config, copy(dataset)
+    if (key := _TRANSFORM_KEYS.get(config["transform"])) and config[key] is None:
+        raise UserError(
+            f"The transform {config['transform']} needs {key}, which {config['model']} does not set."
+        )
     construct_transform(config)
     for table in ("field2type", "field2source", "field2seqlen"):
         vars(described)[table] = dict(vars(dataset)[table])
@@ -47,7 +54,9 @@ def with_list_fields(dataset: Dataset) -> Dataset:
     return described
 
 
-def scoring_fields(dataset: Dataset, model: Any, sequences: Sequences, users: np.ndarray) -> dict[str, Tensor]:
+def scoring_fields(
+    dataset: Dataset, model: Any, sequences: Sequences, users: np.ndarray
+) -> dict[str, Tensor]:
     """The whole history of each of `users`. Of RecBole's transforms, those that draw at random are for training."""
     config, ends = dataset.config, sequences.starts[users] + sequences.counts[users]
     fields = prefix_fields(config, model, sequences, users, ends)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from recbole.data.interaction import Interaction
-from torch import Tensor
 
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.core.arrays import Places
@@ -57,7 +56,11 @@ class SequenceScorer(ModelScorer):
         step = max(_PLACES_AT_ONCE // self.model.max_seq_length, 1)
         for start in range(0, total, step):
             numbers = np.arange(start, min(start + step, total))
-            yield np.divmod(numbers, self.n_items) if needed is None else (needed[0][numbers], needed[1][numbers])
+            yield (
+                np.divmod(numbers, self.n_items)
+                if needed is None
+                else (needed[0][numbers], needed[1][numbers])
+            )
 
     def _asking(
         self, sequences: Sequences, users: np.ndarray, rows: np.ndarray, items: np.ndarray | None = None
