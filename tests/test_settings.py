@@ -8,7 +8,7 @@ from recbole_conf import UserError
 from recbole_conf.cli import main
 from recbole_conf.configure import resolve
 from recbole_conf.registry import lookup, spec
-from recbole_conf.registry.models import MODELS
+from recbole_conf.registry.models import MODELS, SEQUENTIAL
 from recbole_conf.settings.files import PROPERTIES, read_defaults
 from recbole_conf.settings.flags import parse_flags
 from recbole_conf.settings.sections import GENERAL_KEYS
@@ -128,7 +128,10 @@ def test_every_general_setting_has_a_default():
 def test_our_models_declare_each_setting_and_give_it_a_default(name):
     entry = lookup.find(name)
     inherited = entry.backbone.defaults() if entry.backbone else {}
-    assert entry.defaults().keys() - {*GENERAL_KEYS, *inherited} == set(entry.section({}).accepted())
+    of_family = SEQUENTIAL.defaults() if entry.abilities.is_sequential else {}
+    assert entry.defaults().keys() - {*GENERAL_KEYS, *inherited, *of_family} == set(
+        entry.section({}).accepted()
+    )
 
 
 @pytest.mark.parametrize(

@@ -29,3 +29,10 @@ class Caching(torch.nn.Module):
     def train(self, mode: bool = True) -> Any:
         self._cached = None  # a compiled step, or a write to `.data`, leaves no mark on a weight
         return super().train(mode)
+
+
+def clear_caches(model: torch.nn.Module) -> None:
+    """Forget the embeddings that a stock model computed from earlier weights."""
+    for name in list(vars(model)):
+        if name.startswith("restore_") or name == "i_embedding":
+            setattr(model, name, None)

@@ -17,7 +17,7 @@ from recbole_conf.core.protocols import Scores
 from recbole_conf.core.queries import Queries
 from recbole_conf.distributions import Distribution
 from recbole_conf.model.abilities import Abilities
-from recbole_conf.model.mended.general import clear_caches
+from recbole_conf.model.cache import clear_caches
 
 _PAIRS_AT_ONCE = 4096
 

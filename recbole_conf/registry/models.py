@@ -11,6 +11,7 @@ from recbole_conf.registry.spec import ModelSpec
 from recbole_conf.settings.files import recbole_folder
 from recbole_conf.settings.types import (
     ANY_CASE,
+    Choice,
     Count,
     ListOf,
     Maybe,
@@ -107,9 +108,9 @@ def confident(backbone: ModelSpec) -> ModelSpec:
 
 _LIGHTGCN = _stock(GENERAL, "LightGCN", "lightgcn").can(is_backbone=True, folds_in=True)
 _AGGREGATORS = {"aggregator": _choice("sum", "neighbor", "concat")}
-_TRANSFORMS = _choice("mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq")
+_Transform = Literal["mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq"]
 SEQUENTIAL_TYPES: dict[str, object] = {
-    "transform": Maybe[_TRANSFORMS],  # type: ignore[valid-type]
+    "transform": Maybe[Choice[_Transform]],  # type: ignore[misc]
     "hidden_act": _choice("gelu", "relu", "swish", "tanh", "sigmoid"),
     "pooling_mode": _choice("mean", "max", "sum"),
     "selected_features": Several[Text],
@@ -125,7 +126,6 @@ _OF_CPR: dict[str, Any] = {
     "reranker_CAN_NUM": Annotated[Text, Field(pattern=r"^\d+(,\d+)*$")],
     "weight_mode": _choice("", "dynamic", "static", "max_logits"),
 }
-_CONTRASTS = Maybe[_choice("us", "un", "su", "us_x")]  # type: ignore[misc]
 _COMPILED = "compiled:CompiledTrainer"
 _ROWS = (
     _ours(
@@ -300,7 +300,7 @@ _ROWS = (
         n_layers=Annotated[Count, Field(ge=2)],
         global_ratio=Share,
         spatial_ratio=Share,
-        contrast=_CONTRASTS,
+        contrast=Maybe[Choice[Literal["us", "un", "su", "us_x"]]],  # type: ignore[misc]
         tau=Positive,
         sim=_choice("dot", "cos"),
     ),

@@ -46,10 +46,3 @@ class RaCT(ract.RaCT):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config.replace(train_stage="actor_pretrain"), dataset)
-
-
-def clear_caches(model: torch.nn.Module) -> None:
-    """Forget the embeddings that a stock model computed from earlier weights."""
-    for name in list(vars(model)):
-        if name.startswith("restore_") or name == "i_embedding":
-            setattr(model, name, None)

@@ -37,7 +37,7 @@ def _preloaded(config: Config, dataset: Dataset, size_key: str, *suffixes: str) 
     """The vectors are matched by their ids as written, so they need no aliases, and a saved run has them too."""
     matrices = {f"{suffix}_id": _vectors(config, dataset, suffix, size_key) for suffix in suffixes}
     preloaded = copy(dataset)
-    vars(preloaded)["get_preload_weight"] = matrices.__getitem__
+    preloaded.get_preload_weight = matrices.__getitem__
     return preloaded
 
 

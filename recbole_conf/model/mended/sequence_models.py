@@ -41,7 +41,7 @@ class CORE(core.CORE):
 
 
 class SHAN(shan.SHAN):
-    """Ranks from a history that is padded on the left, as in training. The stock model takes padding for the latest items."""
+    """Ranks from a history padded on the left, as in training. Stock takes the padding for the latest items."""
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         fields = interaction.interaction | {self.ITEM_SEQ: interaction[self.INVERSE_ITEM_SEQ]}

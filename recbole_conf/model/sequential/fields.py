@@ -45,7 +45,7 @@ def with_list_fields(dataset: Dataset) -> Dataset:
         )
     construct_transform(config)
     for table in ("field2type", "field2source", "field2seqlen"):
-        vars(described)[table] = dict(vars(dataset)[table])
+        setattr(described, table, dict(getattr(dataset, table)))
     most, suffix, source = config["MAX_ITEM_LIST_LENGTH"], config["LIST_SUFFIX"], FeatureSource.INTERACTION
     described.set_field_property(dataset.iid_field + suffix, FeatureType.TOKEN_SEQ, source, most)
     for field in {dataset.time_field, dataset.rating_field} & dataset.field2type.keys():

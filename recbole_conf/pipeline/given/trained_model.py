@@ -8,7 +8,7 @@ from recbole.data.interaction import Interaction
 from recbole.utils import ModelType
 
 from recbole_conf.core.errors import UserError
-from recbole_conf.model.mended.general import clear_caches
+from recbole_conf.model.cache import clear_caches
 from recbole_conf.pipeline.given.given_rows import stock_dataset
 
 _PAIRS_AT_ONCE = 4096
