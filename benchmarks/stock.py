@@ -18,7 +18,11 @@ def prepare(model: str, dataset: str, data_path: Path, **settings: Any) -> tuple
 
     values = {"data_path": str(data_path), "valid_metric": "NDCG@10", "show_progress": False, "gpu_id": ""}
     values |= {"eval_batch_size": 2_000_000}  # as ours; its default scores one user at a time
-    with mock.patch.object(sys, "argv", ["stock"]), mock.patch.object(Config, "compatibility_settings"):
+    with (
+        mock.patch.object(sys, "argv", ["stock"]),
+        mock.patch.object(Config, "compatibility_settings"),
+        patches.anomaly_detection_kept(),  # or stock would slow both sides
+    ):
         config = Config(model, dataset, config_dict=values | settings)
     init_seed(config["seed"], True)
     start = time.perf_counter()

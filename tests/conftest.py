@@ -22,6 +22,7 @@ def offline_in_scratch_folder(tmp_path, monkeypatch):
         return lookup(host, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", local_only)
+    torch.set_anomaly_enabled(False)  # stock's steps turn it on for good, as they import their models
     monkeypatch.setenv("no_proxy", "*")
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")

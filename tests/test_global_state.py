@@ -1,6 +1,8 @@
 """The caller's random generators and torch flags are the caller's."""
 
 import random
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -9,7 +11,7 @@ import pandas as pd
 import pytest
 import torch
 from recbole.model.general_recommender.bpr import BPR
-from support import write_graph
+from support import ROOT, write_graph
 
 import recbole_conf
 from recbole_conf import UserError
@@ -93,3 +95,10 @@ def test_load_asks_for_the_gpu_that_is_named(run, monkeypatch):
     )
     recbole_conf.load(path, gpu_id=1)
     assert asked == {(True, 1)}
+
+
+def test_a_stock_sequential_model_leaves_anomaly_detection_off():
+    """RecBole turns it on at the first import, so this needs a new process."""
+    code = "from recbole_conf.registry.models import MODELS; MODELS['SASRec'].load(); import torch; "
+    code += "print(torch.is_anomaly_enabled())"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == "False"

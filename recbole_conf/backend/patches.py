@@ -24,3 +24,12 @@ def quiet() -> Iterator[None]:
         warnings.filterwarnings("ignore", module=r"recbole\.")
         warnings.filterwarnings("ignore", message="Sparse (CSR tensor support|invariant checks)")
         yield
+
+
+@contextmanager
+def anomaly_detection_kept() -> Iterator[None]:
+    """Importing RecBole's sequential models turns on torch's search for anomalies, which slows all training."""
+    import torch
+
+    with torch.autograd.set_detect_anomaly(torch.is_anomaly_enabled(), torch.is_anomaly_check_nan_enabled()):
+        yield

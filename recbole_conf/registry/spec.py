@@ -130,4 +130,5 @@ class ModelSpec:
 
 def imported(source: str | type) -> Any:
     patches.patch_libraries()
-    return resolve_name(source) if isinstance(source, str) else source
+    with patches.anomaly_detection_kept():
+        return resolve_name(source) if isinstance(source, str) else source
