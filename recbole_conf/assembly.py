@@ -34,6 +34,7 @@ from recbole_conf.registry.lookup import find
 from recbole_conf.registry.memory import Workload
 from recbole_conf.registry.models import GIVEN, MODELS
 from recbole_conf.registry.spec import ModelSpec
+from recbole_conf.splitting.next_item import AsNextItem
 from recbole_conf.stack_members import member_setups
 
 _CANDIDATES_AT_ONCE = 50_000  # of a stack, each with all its features
@@ -79,7 +80,8 @@ def build_recommender(
         history: It may have more users and items than `dataset`.
         of_histories: Score users by their histories, if the model can, and not as those that it was trained on.
     """
-    evaluation, items, ratings = setup.settings.evaluation, ItemFeatures.of(history, event), None
+    evaluation, ratings = setup.settings.evaluation, None
+    items = ItemFeatures.of(history, event, by_shares=isinstance(event, AsNextItem))
     of_histories = of_histories and takes_histories(setup)
     at_once = evaluation.eval_batch_size
     scorer: Any
@@ -147,7 +149,9 @@ def require_histories(setup: Setup) -> None:
 def _scoring_specs(setup: Setup) -> list[ModelSpec]:
     if not setup.spec.abilities.has_members:
         return [setup.spec]
-    return [find(member["model"], member.get("backbone")) for member in setup.settings.flat()["members"]]
+    return [
+        find(member["model"], member.get("backbone")) for member in setup.settings.flat()["members"] or ()
+    ]
 
 
 def members_with_rows(setup: Setup, dataset: Dataset) -> Iterator[tuple[Setup, Dataset]]:

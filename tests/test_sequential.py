@@ -75,6 +75,30 @@ def test_an_audit_counts_each_returning_users_first_event(done):
     assert overall.rows == 1000 and overall.ratio == pytest.approx(1, abs=0.08)
 
 
+def test_an_untimed_history_keeps_its_repeats(done):
+    assert (
+        done.recommend(history=pd.DataFrame({"user_id": "new", "item_id": list("595")}), k=1).item_id[0]
+        == "6"
+    )
+
+
+def test_other_users_events_leave_the_confidence_as_it_was(done):
+    users = WALKS.user_id.unique()[:300]
+    more = done.update(walks(6000, 5, seed=1), "more")
+    assert more.recommend(users).confidence.sum() == pytest.approx(
+        done.recommend(users).confidence.sum(), rel=0.02
+    )
+
+
+def test_where_seen_items_are_hidden_a_repeat_is_no_event(run):
+    rows = walks(100)
+    done, again = run("SASRecPlus", rows), rows[rows.timestamp == 0].assign(timestamp=50)
+    for lists in (done.recommend(history=again), done.update(again, "new").recommend()):
+        np.testing.assert_allclose(lists.score, done.recommend().score, atol=1e-5)
+    following = done.recommend(k=1)[["user_id", "item_id"]].assign(timestamp=51)
+    assert done.audit(pd.concat([again, following]), k=1).checks["lists"].overall.observed == 100
+
+
 def test_no_position_sees_a_later_one():
     model = training_on(walks(50)).model.eval()
     items, times = torch.randint(1, 100, (4, 12)), torch.arange(12).repeat(4, 1)
@@ -194,9 +218,14 @@ def test_with_a_horizon_it_forecasts_and_is_updated(run, settings):
 def test_a_suite_gives_general_and_sequential_models_one_split_and_one_rule(tmp_path):
     rows = pd.concat([walks(100), walks(20, 3, seed=1)])
     rows.to_csv("walks.csv", index=False)
-    suite = {"datasets": ["walks.csv"], "models": ["DAN", "GRU4Rec", "SASRecPlus"], "settings": {"epochs": 1}}
+    suite = {
+        "datasets": ["walks.csv"],
+        "models": ["BPR", "Stack", "GRU4Rec", "SASRecPlus"],
+        "settings": {"epochs": 1},
+    }
     assert not recbole_conf.benchmark(suite, "out").failures
     runs = [recbole_conf.load(path.parent) for path in (tmp_path / "work/out").rglob("result.json")]
-    assert len(runs) == 3 and not any(one.fitted.settings.data.repeatable for one in runs)
+    assert {one.result["model"] for one in runs if one.result["event"]["kind"] != "next"} == {"BPR"}
+    assert len(runs) == 4 and not any(one.fitted.settings.data.repeatable for one in runs)
     for part in ("train", "valid", "test"):
         assert len({(one.path / f"split/{part}.tsv").read_bytes() for one in runs}) == 1

@@ -10,7 +10,7 @@ from recbole_conf.core.clock import date_of, in_seconds, span_in_words
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.serving.fitted import Fitted
-from recbole_conf.serving.new_events import read_events
+from recbole_conf.serving.new_events import on_the_runs_clock, read_events
 from recbole_conf.serving.user_tables import TableSource
 from recbole_conf.splitting.backtest import Later, step_of
 from recbole_conf.splitting.folds import Fold
@@ -35,11 +35,19 @@ def read_later_rows(
         rows = _after_the_run(fitted, rows, name)
     _require_known_ids(fitted, rows, name)
     rows = rows[rows.passes]
-    if fitted.split.is_of_next_items:
-        if "timestamp" not in rows:
-            raise UserError(f"Each user's next item is the first in time, so {name} needs a column of times.")
-        rows = rows.sort_values("timestamp", kind="stable").drop_duplicates("user_id")
-    return rows
+    return _next_rows(fitted, rows, name) if fitted.split.is_of_next_items else rows
+
+
+def _next_rows(fitted: Fitted, rows: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Each user's first event that the run would have kept, if it is a hit."""
+    if "timestamp" not in rows:
+        raise UserError(f"Each user's next item is the first in time, so {name} needs a column of times.")
+    if not fitted.recommender.event.allows_repeats:
+        pairs = fitted.names.users.numbers(rows.user_id), fitted.names.items.numbers(rows.item_id)
+        rows = rows[~fitted.hidden.contains(*pairs)]
+    rows = rows.sort_values("timestamp", kind="stable").drop_duplicates("user_id")
+    threshold = fitted.settings.evaluation.lowest_hit
+    return rows if threshold is None else rows[rows.rating >= threshold]
 
 
 def _require_known_ids(fitted: Fitted, rows: pd.DataFrame, name: str) -> None:
@@ -88,6 +96,12 @@ def _after_the_run(fitted: Fitted, rows: pd.DataFrame, name: str) -> pd.DataFram
             raise UserError(f"The times of {name} are not dates, as those of the run's data are.")
         _require_cover(times, end, horizon, step_of(np.asarray(fitted.split.history.times)), name)
         is_later = (times > end) & (times <= end + horizon)
+    elif fitted.split.is_of_next_items:
+        history, own_last = fitted.split.history, np.full(len(fitted.names.users), -np.inf)
+        np.fmax.at(own_last, history.users, np.asarray(history.times))
+        moments = on_the_runs_clock(fitted, rows, name).timestamp.to_numpy()
+        if not (is_later := moments > own_last[fitted.names.users.numbers(rows.user_id)]).any():
+            raise UserError(f"No event of {name} comes after its user's last one in the run's data.")
     else:
         own = np.concatenate([np.asarray(part.times, float) for part in fitted.split.parts.values()])
         own_seconds = in_seconds(own, unit)

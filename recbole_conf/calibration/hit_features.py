@@ -53,14 +53,14 @@ class ItemFeatures:
     span: float
 
     @classmethod
-    def of(cls, history: Events, event: Event) -> ItemFeatures:
+    def of(cls, history: Events, event: Event, by_shares: bool = False) -> ItemFeatures:
+        """A count grows with the log, so only shares compare between moments. A forecast always goes by those."""
         counts, span = history.pairs.item_counts, 0.0
-        if event.horizon:  # a count grows with the log, so only a share compares between fits
-            columns = {"log_popularity": np.log((counts + 1) / counts.sum())}
+        popularity = np.log((counts + 1) / counts.sum()) if by_shares or event.horizon else np.log1p(counts)
+        columns = {"log_popularity": popularity}
+        if event.horizon:
             columns |= time_features.item_recency(history, event.horizon)
             span = time_features.span_of(history, event.horizon)
-        else:
-            columns = {"log_popularity": np.log1p(counts)}
         if event.allows_repeats:
             columns |= time_features.item_repeats(history, event.horizon)
         return cls(len(counts), columns, span)

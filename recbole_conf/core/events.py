@@ -65,8 +65,8 @@ class Events:
             rows, history.items[positions], ratings, times, shape, {}, queries.as_of, history.are_weights
         )
 
-    def not_in(self, earlier: Events) -> Events:
-        """Those that repeat neither an event of `earlier` nor one another, in user, item, time and rating."""
+    def not_in(self, earlier: Events, may_repeat: bool = False) -> Events:
+        """Those that repeat no event of `earlier` in user, item, time and rating; nor one another, unless they may."""
         if self.times is not None and earlier.times is not None:
             earlier = earlier.take(earlier.times >= self.times.min(initial=np.inf))
         both = Events.joined(earlier, self)
@@ -78,6 +78,9 @@ class Events:
         order = np.lexsort(keys)
         is_first = np.ones(len(both), bool)
         is_first[order[1:]] = np.any([key[order[1:]] != key[order[:-1]] for key in keys], axis=0)
+        if may_repeat:
+            first_of_its_kind = order[is_first[order]][is_first[order].cumsum() - 1]
+            is_first[order] = first_of_its_kind >= len(earlier)
         return self.take(is_first[len(earlier) :])
 
     def followed_by(self, later: Events) -> Events:

@@ -98,7 +98,7 @@ def _in_order(history: Events, setup: Setup) -> Events:
     if history.times is None or np.isnan(history.times).all():
         raise UserError(
             f"{setup.spec.name} reads events in time order, and the data has no times. Name their column with "
-            "TIME_FIELD; a running number will do. Or use a model that needs none, such as Stack."
+            "TIME_FIELD; a running number will do. Or use a model that needs none, such as DAN."
         )
     return history
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from recbole_conf.assembly import is_folded_in, takes_histories
+from recbole_conf.assembly import is_folded_in, reads_sequences, takes_histories
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.loading import plan_of, split_source
 from recbole_conf.configure import Setup
@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 class HeldOutRun:
     def __init__(self, setup: Setup, source: Dataset) -> None:
-        self.dataset, self.split = split_source(source, setup.settings, setup.spec.abilities.is_sequential)
+        self.dataset, self.split = split_source(source, setup.settings, _predicts_next_items(setup))
         self.setup = self._completed(setup)
         self.plan = plan_of(self.split, self.dataset.vocabularies, setup.settings)
 
@@ -118,3 +118,17 @@ class HeldOutRun:
         return cases.learn(
             [cases.gather(of_histories, replace(fold, event=self.plan.test.event))], of_histories, own
         )
+
+
+def _predicts_next_items(setup: Setup) -> bool:
+    """On a sequential model's split, any model that scores a history as it is can be told the validation event too."""
+    evaluation = setup.settings.evaluation
+    if setup.spec.abilities.is_sequential:
+        return True
+    if evaluation.first_event_trains and evaluation.eval_args.split.LS and not setup.settings.run.refit:
+        return takes_histories(setup) and not is_folded_in(setup)
+    if reads_sequences(setup) and evaluation.eval_args.order != "TO":
+        logger.warning(
+            "A random split leaves gaps in the sequences that a member reads. Give --horizon instead."
+        )
+    return False

@@ -6,11 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit, logit
 
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.loading import plan_of
+from recbole_conf.calibration.same_level import odds_factor_between
 from recbole_conf.configure import Setup
 from recbole_conf.evaluation.calibrate import Calibration
 from recbole_conf.evaluation.samples import promise_depth
@@ -24,7 +23,6 @@ from recbole_conf.store.checkpoint import Checkpoint
 logger = logging.getLogger(__name__)
 
 _USERS, _LENGTH = 2000, 10  # of the lists by which the level of confidence is kept
-_WIDEST_SHIFT = 10.0  # in log odds
 _LARGE_SHARE = 0.2  # of validation rows to training rows
 
 
@@ -69,21 +67,8 @@ class Refit:
                 fitted, lists_before_refit=next(iter(self.lists), None), history_calibration=self.of_histories
             )
 
-        return fitted_with(replace(split, odds_factor=self._odds_factor(_confidences(fitted_with(split)))))
-
-    def _odds_factor(self, stated: np.ndarray) -> float:
-        if not len(stated) or not len(self.stated):
-            return 1.0
-        log_odds = logit(stated.clip(1e-4 * self.stated.mean(), 1 - 1e-4))
-
-        def excess(shift: float) -> float:
-            return float(expit(log_odds + shift).mean() - self.stated.mean())
-
-        if (
-            excess(-_WIDEST_SHIFT) * excess(_WIDEST_SHIFT) >= 0
-        ):  # all were stated as certain, or as impossible
-            return 1.0
-        return float(np.exp(brentq(excess, -_WIDEST_SHIFT, _WIDEST_SHIFT)))
+        factor = odds_factor_between(_confidences(fitted_with(split)), self.stated)
+        return fitted_with(replace(split, odds_factor=factor))
 
 
 def _confidences(fitted: Fitted) -> np.ndarray:

@@ -15,7 +15,7 @@ from recbole_conf.core.pairs import PairSet
 from recbole_conf.core.queries import Queries
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.serving.fitted import Fitted
-from recbole_conf.serving.new_events import as_events
+from recbole_conf.serving.new_events import as_events, without_repeats
 
 logger = logging.getLogger(__name__)
 
@@ -60,10 +60,11 @@ class Asked:
         earlier, held_out = (
             Events.of_queries(part.queries(numbers), shape[1]) for part in (own, fitted.held_out)
         )
-        given = as_events(rows, codes, names.items.found(rows["item_id"].to_numpy(object)), own)
+        given = as_events(fitted, rows, codes, names.items.found(rows["item_id"].to_numpy(object)), own)
         given = replace(given, shape=shape)
         is_kept = (given.items > 0) & (rows["passes"].to_numpy() if "passes" in rows else True)
-        history = _as_of_their_last(earlier.followed_by(given.take(is_kept).not_in(earlier)))
+        later = given.take(is_kept).not_in(earlier, may_repeat=fitted.split.is_of_next_items)
+        history = _as_of_their_last(earlier.followed_by(without_repeats(fitted, later, earlier)))
         everything = Events.joined(held_out, earlier, given)
         if not fitted.recommender.event.allows_repeats:
             hidden = everything.had

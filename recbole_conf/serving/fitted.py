@@ -138,6 +138,11 @@ class Fitted:
         return Events.joined(self.split.left_out, self.split.valid, self.split.test)
 
     @cached_property
+    def last_time(self) -> float:
+        """Of all the run's events, held out or not; NaN if they have none."""
+        return float(np.fmax.reduce([part.last_time for part in self.split.parts.values()]))
+
+    @cached_property
     def hidden(self) -> PairSet:
         """The pairs that no list holds."""
         if self.recommender.event.allows_repeats:

@@ -84,13 +84,31 @@ def read_history(fitted: Fitted, source: TableSource, reading: Mapping[str, obje
     return on_the_runs_clock(fitted, rows, name)
 
 
-def as_events(rows: pd.DataFrame, users: np.ndarray, items: np.ndarray, like: Events) -> Events:
+def as_events(
+    fitted: Fitted, rows: pd.DataFrame, users: np.ndarray, items: np.ndarray, like: Events
+) -> Events:
     """With the columns of the run's own events. One with no time is taken as of the run's last moment."""
 
     def column(name: str, own: np.ndarray | None, missing: float) -> np.ndarray | None:
         values = rows[name].to_numpy(float) if name in rows else np.full(len(rows), np.nan)
         return None if own is None else np.where(np.isnan(values), missing, values)
 
+    now = fitted.last_time if like.as_of is None else like.as_of
     ratings = column("rating", like.ratings, 1.0 if like.are_weights else np.nan)
-    times = column("timestamp", like.times, like.last_time if like.as_of is None else like.as_of)
+    times = column("timestamp", like.times, now)
     return Events(users, items, ratings, times, like.shape, {}, like.as_of, like.are_weights)
+
+
+def without_repeats(fitted: Fitted, later: Events, earlier: Events) -> Events:
+    """Those of `later` that a held-out run would have kept, had it read them with `earlier`."""
+    data = fitted.settings.data
+    if later.as_of is not None or later.times is None or data.repeatable or data.event_kinds:
+        return later
+    is_repeat = earlier.pairs.contains(later.users, later.items)
+    if (
+        not fitted.split.is_of_next_items
+    ):  # a new rating counts, but not one that the run has read and dropped
+        return later.take(~(is_repeat & (later.times < fitted.last_time)))
+    later = later.take(~is_repeat)
+    in_time = later.take(np.argsort(np.asarray(later.times), kind="stable"))
+    return in_time.take(in_time.one_for_each_pair("first"))

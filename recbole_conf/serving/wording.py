@@ -34,7 +34,7 @@ def about_lists(fitted: Fitted, as_of: float | None = None) -> str:
             "whether or not they come back at all"
         )
     elif fitted.split.is_of_next_items:
-        what = f"the item is the user's next one{rated}, given that there is one"
+        what = f"the item is the user's next one, given that there is one{rated.removeprefix(',')}"
     elif fitted.past_lists is not None:
         what = f"the item is among the user's rows in a batch like the audited one{rated}"
     else:

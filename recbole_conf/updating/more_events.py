@@ -19,6 +19,7 @@ from recbole_conf.serving.new_events import (
     on_the_runs_clock,
     read_events,
     require_plausible_ratings,
+    without_repeats,
 )
 from recbole_conf.serving.user_tables import TableSource
 from recbole_conf.splitting.split import Split
@@ -65,14 +66,11 @@ class MoreEvents:
         )
         split = old.widened((len(names.users), len(names.items)))
         given = as_events(
-            rows, names.users.numbers(rows.user_id), names.items.numbers(rows.item_id), split.train
+            fitted, rows, names.users.numbers(rows.user_id), names.items.numbers(rows.item_id), split.train
         )
         passes = rows.passes.to_numpy()
         earlier = Events.joined(*split.parts.values())
-        added = given.take(passes).not_in(earlier)
-        if _has_dropped_repeats(fitted):
-            is_repeat = earlier.pairs.contains(added.users, added.items)
-            added = added.take(~(is_repeat & (np.asarray(added.times) <= earlier.last_time)))
+        added = without_repeats(fitted, given.take(passes).not_in(earlier), earlier)
         if added.as_of is not None:
             added = replace(added, as_of=float(np.max(np.asarray(added.times), initial=added.as_of)))
         left_out = given.take(~passes & (given.users > 0) & (given.items > 0))
@@ -95,12 +93,6 @@ class MoreEvents:
             "new_users": len(self.names.users) - len(self.old.names.users),
             "new_items": len(self.names.items) - len(self.old.names.items),
         }
-
-
-def _has_dropped_repeats(fitted: Fitted) -> bool:
-    """Then an earlier time of a pair may be one that the run has read and dropped."""
-    data, history = fitted.settings.data, fitted.split.history
-    return history.as_of is None and history.times is not None and not (data.repeatable or data.event_kinds)
 
 
 def _require_same_spelling(users: Vocabulary, ids: pd.Series, name: str) -> None:

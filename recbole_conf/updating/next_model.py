@@ -11,6 +11,7 @@ from recbole_conf.assembly import build_recommender, is_folded_in, takes_histori
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.growing import grown
 from recbole_conf.backend.loading import served_event
+from recbole_conf.calibration.same_level import odds_factor_between
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.own_code import as_source, is_source
 from recbole_conf.evaluation.calibrate import Calibration
@@ -18,19 +19,23 @@ from recbole_conf.evaluation.samples import promise_depth
 from recbole_conf.fitting.stack_training import training_of
 from recbole_conf.fitting.training import deterministic
 from recbole_conf.registry.models import GIVEN
+from recbole_conf.serving.asked import Asked
 from recbole_conf.serving.fitted import Fitted, SetAside
 from recbole_conf.serving.promise import validation_lists
+from recbole_conf.serving.recommend import ListRules, lists_of
 from recbole_conf.updating.more_events import MoreEvents
 
 logger = logging.getLogger(__name__)
+
+_USERS_OF_THE_LEVEL = 2000
 
 
 def moved_on(fitted: Fitted, more: MoreEvents) -> Fitted:
     """The same model, which from now on scores every user by their history if it can."""
     if not takes_histories(fitted.setup):
         logger.warning(
-            "%s cannot score a history. Its scores stay as they were, and new users get the popular list, "
-            "until an update with --refit.",
+            "%s knows users by their ids. It learns nothing from the new events, and new users get the popular "
+            "list, until an update with --refit.",
             fitted.spec.name,
         )
     elif is_folded_in(fitted.setup) and not fitted.is_ahead_of_model:
@@ -58,7 +63,7 @@ def require_refittable(fitted: Fitted, pair_loss: type | str | None) -> None:
 
 def refitted(fitted: Fitted, more: MoreEvents, record: Mapping[str, Any]) -> Fitted:
     """A model of all the events, which starts from the old one's weights and trains for as many epochs."""
-    history = more.split.history
+    history, before = more.split.history, fitted
     dataset = grown(fitted.dataset, more.names, history.take(history.one_for_each_pair("last")))
     if fitted.recommender.ratings:
         dataset = dataset.configured(dataset.config.replace(fixed_scale=fitted.model.scale))
@@ -80,7 +85,20 @@ def refitted(fitted: Fitted, more: MoreEvents, record: Mapping[str, Any]) -> Fit
             set_aside=None,
             lists_before_refit=None,
         )
+    after = _serving(fitted, more, training.model, training.dataset, is_ahead_of_model=False)
+    if after.recommender.event.horizon or not after.recommender.calibrators:
+        return after
+    # Only a forecast's calibrator was made for the scores of another fit. Any other is kept at its level.
+    users = np.random.default_rng(0).permutation(before.names.users.ids[1:])[:_USERS_OF_THE_LEVEL]
+    before = moved_on(before, more) if takes_histories(before.setup) else before
+    factor = fitted.split.odds_factor * odds_factor_between(*(_stated(one, users) for one in (after, before)))
+    fitted = replace(fitted, split=replace(fitted.split, odds_factor=factor))
     return _serving(fitted, more, training.model, training.dataset, is_ahead_of_model=False)
+
+
+def _stated(fitted: Fitted, users: np.ndarray) -> np.ndarray:
+    confidence = lists_of(fitted, Asked.by_id(fitted, users), ListRules(10))["confidence"]
+    return confidence[~np.isnan(confidence)]
 
 
 def _serving(
