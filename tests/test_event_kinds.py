@@ -29,7 +29,9 @@ def test_only_a_purchase_is_a_hit_and_a_viewed_item_can_be_listed(run, horizon):
     )
     assert done.metrics["recall@10"] > 0.6 and done.metrics["stated_ratio@10"] == pytest.approx(1, abs=0.25)
     listed = set(pairs(recbole_conf.load(done.path).recommend(held_out=True)))
-    assert not listed & bought and len(listed & viewed) > len(listed) / 4
+    if horizon == "7d":  # then only a view of the last days can still lead to a purchase
+        viewed = set(pairs(log[(log.Event == "View") & (log.timestamp > log.timestamp.max() - 3 * DAY)]))
+    assert not listed & bought and len(listed & viewed) > 0.7 * len(viewed - bought)
 
 
 def test_a_view_has_its_weight_in_a_history_and_erases_no_purchase(run):

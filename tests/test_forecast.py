@@ -238,7 +238,10 @@ def test_time_features_by_hand():
 def test_a_threshold_must_pass_in_every_window():
     generator = np.random.default_rng(0)
     stated = generator.random((4000, 1)) * 0.4 * np.ones(5)
-    good, poor = (Lists.plain(stated, generator.random(stated.shape) < stated * share) for share in (1, 0.7))
+    items = np.ones(stated.shape, int)
+    good, poor = (
+        Lists.plain(stated, generator.random(stated.shape) < stated * share, items, 5) for share in (1, 0.7)
+    )
     alone, both = (
         choose_threshold(windows, 0.22, 0.1, PROPORTIONAL_STEPS) for windows in ([good], [good, poor])
     )

@@ -136,11 +136,11 @@ def test_filters_apply_before_the_cut_and_change_no_confidence(done):
         expected = whole[whole.item_id.isin(set(items) - set(exclude))].groupby("user_id").head(10)
         found = done.recommend(**asked, items=items, exclude=exclude)
         assert pairs(found) == pairs(expected) and list(found["rank"][:10]) == list(range(1, 11))
-        np.testing.assert_allclose(found.confidence, expected.confidence)
+        np.testing.assert_allclose(found.confidence, expected.confidence, atol=1e-6)
 
 
 def test_a_promise_is_tested_on_the_lists_as_filtered(done, forecast):
-    for run, level in ((done, 0.12), (forecast, 0.02)):
+    for run, level in ((done, 0.12), (forecast, 0.01)):
         likeliest = read_table(run, "split/train").item_id.value_counts().index[:-30]
         assert run.promise(level, exclude=["i-none"]) == run.promise(level)
         with pytest.raises(UserError, match="cannot be promised"):

@@ -85,7 +85,7 @@ def test_validation_hits_estimate_the_test_precision_and_empty_lists_do_not_coun
     held, to_valid = generator.random(chance.shape) < chance, generator.random(chance.shape) < 1 / (1 + ratio)
     valid = held & to_valid
     stated = ratio * chance / (1 + ratio - chance)
-    lists = Lists(stated, valid, valid, np.full(len(chance), ratio), 5, True)
+    lists = Lists(stated, valid, valid, np.full(len(chance), ratio), 5, True, np.ones(stated.shape, int))
     shown = ~valid & (np.cumsum(~valid, axis=1) <= 5) & (stated >= 0.5)
     truth = ((shown & held).sum(axis=1)[shown.any(axis=1)] / shown.sum(axis=1)[shown.any(axis=1)]).mean()
     estimate, served = lists.precision(0.5)
@@ -115,7 +115,7 @@ def test_the_readmes_walk_from_a_csv_to_a_filtered_list():
     walk = re.findall(
         r"^recbole-conf (.*(?:ratings\.csv|my-run).*?)(?: +#.*)?$", (ROOT / "README.md").read_text(), re.M
     )
-    assert [main(shlex.split(command)) for command in walk] == [0, 0, 0]
+    assert [main(shlex.split(command)) for command in walk] == [0, 0, 0, 0]
     lists = pd.read_csv("lists.tsv", sep="\t")
     assert 0 < len(lists) < 5000 and lists.confidence.min() >= 0.05 and Path("my-run/report.html").exists()
 

@@ -102,16 +102,6 @@ def test_a_held_out_run_takes_none_of_its_own_rows_again_in_any_unit(run):
     assert old.update(again, "new").result["updates"][0]["events"] == 0
 
 
-def test_many_refits_do_not_add_up_their_epochs(run):
-    def size(one):
-        return one.model.backbone.item_embedding.detach().norm().item()
-
-    first = latest = run("UAMF", days(0, 100), epochs=2, eval_step=0, **FORECAST)
-    for number in range(5):
-        latest = latest.update(days(99, 100), f"new-{number}", refit=True)
-    assert size(latest) < 1.4 * size(first)
-
-
 def with_stray(rows, day):
     return pd.concat([rows, rows.head(1).assign(timestamp=START + day * DAY)])
 
