@@ -5,15 +5,19 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import kernels, scale, sequence_speed, speed
+from benchmarks import kernels, scale, sequence_speed, speed, survey
 from recbole_conf.backend import patches
 
 SECTIONS = {
+    "models": survey.models,
+    "commands": survey.commands,
     "fit": speed.fit,
     "epoch": speed.epoch,
+    "large_epoch": scale.large_epoch,
     "top": speed.top,
     "load": speed.load,
-    "lightgcn": speed.lightgcn,
+    "graphs": speed.graphs,
+    "ease": speed.ease,
     "gibbs": speed.gibbs,
     "probit": speed.probit,
     "after": speed.after,
@@ -36,10 +40,19 @@ if __name__ == "__main__":
         default=Path("dataset"),
         help="the folder that holds ml-1m/ and ml-1m-timed/",
     )
+    parser.add_argument(
+        "--released", type=Path, help="an earlier checkout, to time beside models and commands"
+    )
+    parser.add_argument("--models", nargs="+", default=(), help="for the section models; by default all")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(unknown)}")
-    bench = speed.Bench(options.data_path.absolute(), options.repeats)
+    bench = speed.Bench(
+        options.data_path.absolute(),
+        options.repeats,
+        options.released and options.released.absolute(),
+        options.models,
+    )
     with tempfile.TemporaryDirectory() as scratch, patches.quiet():
         os.chdir(scratch)  # stock RecBole writes where it runs
         for name in options.sections or SECTIONS:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.speed import Bench, Ours, timed
+from benchmarks.speed import Bench, Ours, Trace, implicit_bpr, matrix, show, timed
 from recbole_conf.backend import patches
 from recbole_conf.evaluation.calibrate import calibrate_lists, calibrate_ratings
 
@@ -90,6 +90,20 @@ def catalogue(bench: Bench) -> None:
         print(_apart(_fit_closed_form, model, path), flush=True)
 
 
+def large_epoch(bench: Bench) -> None:
+    """Three epochs at 10 and 20 million rows. implicit's preparation, which no epoch repeats, is left out."""
+    for size in SIZES[1:]:
+        ours, peer, trace = Ours(model="UAMF", dataset=made_up(*size)), implicit_bpr(iterations=4), Trace()
+        our_times = [timed(ours.epoch) for _ in range(4)][1:]
+        peer.fit(matrix(ours.split.train), show_progress=False, callback=lambda *_: trace.note(0))  # noqa: B023
+        show(
+            f"An epoch, {size[0]:,} rows",
+            "implicit",
+            our_times,
+            np.diff([at for at, _ in trace.points]).tolist(),
+        )
+
+
 def step(bench: Bench) -> None:
     """The same 8,192-row steps, with ten times the users and items."""
     for model in ("UAMF", "MF"):
@@ -99,7 +113,13 @@ def step(bench: Bench) -> None:
             rows = pd.DataFrame(
                 {"user": ids, "item": (ids + np.arange(1_000_000) // size) % size, "rating": ids % 5}
             )
-            ours = Ours(model=model, dataset=rows, average_epochs=0, **{"eval_args.split.RS": [1, 0, 0]})
+            ours = Ours(
+                model=model,
+                dataset=rows,
+                average_epochs=0,
+                train_batch_size=8192,
+                **{"eval_args.split.RS": [1, 0, 0]},
+            )
             batches = ours.batches if model == "UAMF" else list(islice(ours.batches, 30))
             times = [timed(lambda: ours.trainer._train_epoch(batches, 0)) for _ in range(bench.repeats + 1)]  # noqa: B023
             seconds.append(min(times) / len(batches))

@@ -1,5 +1,7 @@
 """Our speed on ml-1m, as ratios to peers on the same rows and cores."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -63,7 +65,8 @@ class Ours(Training):
 class Trace:
     """When each validation score was reached."""
 
-    def __init__(self) -> None:
+    def __init__(self, loading: float = 0.0) -> None:
+        self.loading = loading  # the seconds that came before
         self.start, self.points = time.perf_counter(), list[tuple[float, float]]()
 
     def note(self, score: Any) -> Any:
@@ -82,6 +85,8 @@ class Trace:
 class Bench:
     data_path: Path
     repeats: int
+    released: Path | None = None
+    models: Sequence[str] = ()
 
     def ours(self, model: str, **values: Any) -> Ours:
         return Ours(model=model, dataset=DATASET, data_path=self.data_path, **values)
@@ -124,7 +129,7 @@ def implicit_bpr(**options: Any) -> Any:
 
 
 def fit(bench: Bench) -> None:
-    """Every time includes validation after each epoch."""
+    """Every time includes the validations by which it stops. Then the whole command, against stock's load and fit."""
     bench.ours("UAMF", epochs=2).trace()
     rounds = [
         (bench.ours("UAMF").trace(), _stock_fit(bench), _implicit_fit(bench)) for _ in range(bench.repeats)
@@ -138,11 +143,15 @@ def fit(bench: Bench) -> None:
             "Reach stock's best", peer, [t.time_to(target) for t in ours], [t.time_to(target) for t in traces]
         )
         show("Whole fit", peer, [t.points[-1][0] for t in ours], [t.points[-1][0] for t in traces])
+    command = [sys.executable, Path(__file__).parents[1] / "run_recbole_conf.py", "--model=UAMF"]
+    command += [f"--dataset={DATASET}", f"--data_path={bench.data_path}"]
+    whole = [timed(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in theirs]
+    show("The whole command", "stock's load and fit", whole, [t.loading + t.points[-1][0] for t in theirs])
 
 
 def _stock_fit(bench: Bench) -> Trace:
-    trainer, (train, valid, _), _, _ = bench.stock("BPR")
-    trace = Trace()
+    trainer, (train, valid, _), _, loading = bench.stock("BPR")
+    trace = Trace(loading)
     trainer.fit(train, valid, saved=False, verbose=False, callback_fn=lambda _, score: trace.note(score))
     return trace
 
@@ -207,15 +216,37 @@ def load(bench: Bench) -> None:
     )
 
 
-def lightgcn(bench: Bench) -> None:
-    """40 of an epoch's 394 steps, which all cost the same."""
-    ours, (trainer, (train, _, _), _, _) = bench.ours("LightGCN"), bench.stock("LightGCN")
+def graphs(bench: Bench) -> None:
+    """20 of an epoch's 394 steps, which all cost the same."""
 
-    def our_steps() -> None:
-        with deterministic(True):
-            ours.trainer._train_epoch(list(islice(ours.batches, 40)), 0)
+    def race(model: str) -> None:
+        ours, (trainer, (train, _, _), _, _) = bench.ours(model), bench.stock(model)
+        our_batches, their_batches = list(islice(ours.batches, 20)), list(islice(train, 20))
 
-    bench.race("LightGCN, 40 steps", our_steps, {"stock": lambda: trainer._train_epoch(islice(train, 40), 0)})
+        def our_steps() -> None:
+            with deterministic(True):
+                ours.trainer._train_epoch(our_batches, 0)
+
+        bench.race(f"{model}, 20 steps", our_steps, {"stock": lambda: trainer._train_epoch(their_batches, 0)})
+
+    for model in ("LightGCN", "NGCF"):
+        race(model)
+
+
+def ease(bench: Bench) -> None:
+    """Its constructor is the whole fit."""
+    ours, (trainer, (train, _, _), config, _) = bench.ours("EASE"), bench.stock("EASE")
+    peers = {"stock": lambda: type(trainer.model)(config, train._dataset)}
+    bench.race("EASE's fit", lambda: type(ours.model)(ours.dataset.config, ours.dataset), peers)
+    everyone = {"user_id": torch.arange(1, ours.model.n_users)}
+    scores = [
+        model.full_sort_predict(everyone).view(-1, model.n_items) for model in (ours.model, trainer.model)
+    ]
+    lists = [one.topk(10).indices for one in scores]
+    print(
+        f"Scores differ by {(scores[0] - scores[1]).abs().max():.1g} at most, "
+        f"and so do {(lists[0] != lists[1]).sum()} places of the top 10."
+    )
 
 
 def gibbs(bench: Bench) -> None:

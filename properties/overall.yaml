@@ -66,6 +66,7 @@ ENTITY_ID_FIELD: entity_id
 epochs: 300
 train_batch_size: 2048
 min_steps: 1
+max_steps: ~
 learner: adam
 learning_rate: 0.001
 weight_decay: 0.0
@@ -73,6 +74,7 @@ average_epochs: 0.0
 train_neg_sample_args: {distribution: uniform, sample_num: 1, alpha: 1.0, dynamic: False, candidate_num: 0}
 eval_step: 1
 stopping_step: 10
+min_gain: 0.0
 min_epochs: 0
 clip_grad_norm: ~
 shuffle: True

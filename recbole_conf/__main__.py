@@ -1,5 +1,3 @@
-import sys
+from recbole_conf.cli import program
 
-from recbole_conf.cli import main
-
-sys.exit(main())
+program()

@@ -84,6 +84,8 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
     overall, defaults = read_defaults(PROPERTIES, "overall"), spec.defaults()
     values = completed(merged([overall, defaults, of_protocol, *sources]), overall)
     values["model"] = spec.name
+    if "train_batch_size" in given and "max_steps" not in given:
+        values["max_steps"] = None
     with problems.gathering():
         values["dataset"] = checked(Text, given["dataset"], "dataset") if frame is None else "DataFrame"
     with problems.gathering():

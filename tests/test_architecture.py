@@ -1,6 +1,9 @@
 """What docs/architecture.md promises to someone who adds a part."""
 
 import ast
+import os
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -68,3 +71,14 @@ def test_one_row_of_the_table_makes_a_calibrator(run, extensible):
     assert done.metrics["constant_conf_auc@10"] == 0.5
     opened = recbole_conf.load(done.path).fitted.recommender
     assert opened.calibrators["constant"].rate == done.fitted.recommender.calibrators["constant"].rate
+
+
+def test_serving_our_own_model_imports_nothing_that_only_training_needs(run):
+    code = f"""
+import sys
+from recbole_conf.cli import main
+assert main(["recommend", {str(run().path.absolute())!r}, "--users=u1", "--output=lists.tsv"]) == 0
+print([name for name in ("sklearn", "scipy.stats", "numba", "matplotlib", "distributed") if name in sys.modules])
+"""
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == "[]"

@@ -37,11 +37,13 @@ def test_vectors(sides):
 
 def test_precision_factors_and_alpha(sides):
     own, other = sides
-    own.vectors[:] = torch.tensor([0.3, -0.2, 0.1])
-    own.draw_factors(own.squared_errors(other), torch.tensor(0.8), shape=3)
-    errors = RATINGS - other.vectors.numpy() @ [0.3, -0.2, 1] - 0.1
-    rate = 3 + 0.8 / 2 * other.factors.numpy() @ errors**2
-    assert stats.kstest(own.factors, stats.gamma(3 + 4 / 2, scale=1 / rate).cdf).pvalue > 0.01
+    squares = own.draw_vectors(other, torch.tensor(0.8), torch.zeros(3), torch.eye(3))
+    scores = own.vectors[:, :2] @ other.vectors[:, :2].T + own.vectors[:, 2:] + other.vectors[:, 2]
+    np.testing.assert_allclose(
+        squares, (RATINGS - scores.numpy()) ** 2 @ other.factors.numpy(), rtol=1e-3, atol=1e-3
+    )
+    own.draw_factors(torch.full([COPIES], 7.0), torch.tensor(0.8), shape=3)
+    assert stats.kstest(own.factors, stats.gamma(3 + 4 / 2, scale=1 / (3 + 0.8 / 2 * 7)).cdf).pvalue > 0.01
     alphas = draw_alpha(torch.full([5000], 6.0), 10)
     assert stats.kstest(alphas, stats.gamma(1 + 5, scale=1 / (1 + 3)).cdf).pvalue > 0.01
 

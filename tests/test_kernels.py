@@ -13,8 +13,8 @@ from recbole_conf.trainer import normal_kernel
 from recbole_conf.trainer.compiled import CompiledTrainer
 from recbole_conf.trainer.conditionals import draw_normal
 from recbole_conf.trainer.gradient import Trainer
-from recbole_conf.trainer.pairwise_kernel import draw_triples
 from recbole_conf.trainer.row_adam import RowAdam
+from recbole_conf.trainer.triple_kernel import draw_triples
 
 
 @pytest.mark.parametrize("init_std", [0.1, 1.5])  # the larger one reaches far into the tails
@@ -24,11 +24,14 @@ def test_the_compiled_steps_are_those_of_autograd(data, name, init_std):
     compiled, plain = (config.model_class(config, dataset) for _ in range(2))
     plain.load_state_dict(compiled.state_dict())
     seen = split.train.pairs
-    triples = draw_triples(seen.starts, seen.counts, seen.items, seen.shape[1], 0)
+    triples, bounds = draw_triples(seen.counts, seen.items, seen.shape[1], 17, 0, 2)
     fields = ("user_id", "item_id", "neg_item_id")
-    batches = [dict(zip(fields, part.T, strict=True)) for part in torch.from_numpy(triples).long().split(50)]
+    batches = [
+        dict(zip(fields, part.T, strict=True))
+        for part in torch.from_numpy(triples).long().split(np.diff(bounds).tolist())
+    ]
     assert CompiledTrainer.suits(config)
-    loss = CompiledTrainer(config, compiled).take_steps(triples, 50) / len(batches)
+    loss = CompiledTrainer(config, compiled).take_steps(triples, bounds) / len(batches)
     assert loss == pytest.approx(Trainer(config, plain)._train_epoch(batches, 0), rel=1e-4)
     torch.testing.assert_close(compiled.state_dict(), plain.state_dict(), atol=2e-4, rtol=1e-3)
 
@@ -49,11 +52,25 @@ def test_row_adam_is_sparse_adam():
 def test_triples_are_shuffled_rows_with_uniform_rivals_that_the_user_lacks():
     users, items = np.r_[np.repeat(np.arange(2, 3002), 2), [1] * 6], np.r_[[2, 5] * 3000, 1:7]
     seen = PairSet(users, items, (3002, 7))
-    triples = draw_triples(seen.starts, seen.counts, seen.items, 7, 1)
+    triples, bounds = draw_triples(seen.counts, seen.items, 7, 20, 1, 3)
     assert sorted(map(tuple, triples[:, :2])) == list(zip(users[:-6], items[:-6], strict=True))
     rivals, counts = np.unique(triples[:, 2], return_counts=True)
     assert rivals.tolist() == [1, 3, 4, 6] and stats.chisquare(counts).pvalue > 0.01
-    assert abs(stats.spearmanr(triples[:, 0], np.arange(6000))[0]) < 0.05
+    assert abs(stats.spearmanr(triples[:, 0], np.repeat(np.arange(20), np.diff(bounds)))[0]) < 0.05
+    assert stats.chisquare(np.diff(bounds)).pvalue > 0.01
+
+
+@pytest.mark.parametrize("name", ["UAMF", "BPRMF"])
+def test_the_number_of_threads_changes_no_weight(run, name):
+    weights = []
+    try:
+        for threads in (1, 2, 5):
+            torch.set_num_threads(threads)
+            weights.append(run(name, calibration=False).model.state_dict())
+    finally:
+        torch.set_num_threads(1)
+    for other in weights[1:]:
+        torch.testing.assert_close(other, weights[0], atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("size", [1, 2, 21])

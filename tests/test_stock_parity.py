@@ -52,7 +52,12 @@ def test_the_split_is_stock_recboles(rows, as_dataset, settings):
         ("BPR", {"epochs": 30, "stopping_step": 2}),
         ("BPR", {"train_neg_sample_args": {"sample_num": 2, "dynamic": True, "candidate_num": 3}}),
         ("EASE", {}),
+        ("EASE", {"reg_weight": 0.01}),
         ("LightGCN", {}),
+        ("NGCF", {"message_dropout": 0.0}),
+        ("SpectralCF", {}),
+        ("GCMC", {}),
+        ("SGL", {}),
         ("NeuMF", {"train_neg_sample_args": {"sample_num": 2}}),
         ("MultiVAE", {}),
         ("RecVAE", {}),
@@ -110,7 +115,7 @@ def test_pop_counts_every_training_row(run):
 
 def test_a_graph_model_has_its_graph(run):
     done = run("NGCF")
-    assert done.model.norm_adj_matrix._nnz() == 2 * done.result["rows"]["train"]
+    assert len(done.model.norm_adj_matrix.values) == 2 * done.result["rows"]["train"]
 
 
 def test_the_exposure_metrics_that_crash_in_stock(run):

@@ -8,6 +8,7 @@ learner: sparse_adam
 learning_rate: 0.01
 train_batch_size: 8192
 min_steps: 8
+max_steps: 256
 average_epochs: 8.0
 stopping_step: 8
 min_epochs: 24  # on small data the first, popularity-like epochs can stay the best for long

@@ -1,11 +1,10 @@
-"""RecBole's `Config`, filled from settings that are already checked."""
+"""A config for RecBole's classes, filled from settings that are already checked."""
 
 import copy
 from collections.abc import Mapping
 from typing import Any
 
 import torch
-from recbole.config import Config as StockConfig
 from recbole.utils import InputType
 
 from recbole_conf.core.errors import UserError
@@ -13,15 +12,14 @@ from recbole_conf.settings.files import recbole_defaults
 from recbole_conf.settings.sections import Settings
 
 
-class Config(StockConfig):
+class Config:
     """What RecBole's datasets, models and trainers read.
 
-    The stock constructor is not called: it reads `sys.argv`, evaluates strings, sets environment
-    variables and fails on numpy 2.
+    It is read as RecBole's own is, but does not extend that. The stock class reads `sys.argv`, evaluates strings,
+    sets environment variables, and imports scikit-learn, which takes a third of the time of a short command.
     """
 
     def __init__(self, settings: Settings, model_class: Any) -> None:
-        self._init_parameters_category()
         self.model_class = model_class
         self.keys_read: set[str] = set()
         self.final_config_dict = recbole_defaults() | settings.flat()
@@ -40,13 +38,23 @@ class Config(StockConfig):
         return changed
 
     def __getitem__(self, key: str) -> Any:
+        """None for an unknown key, as stock models expect."""
         self.keys_read.add(key)
-        return super().__getitem__(key)
+        return self.final_config_dict.get(key)
 
     def __getattr__(self, key: str) -> Any:
-        value = super().__getattr__(key)
-        self.keys_read.add(key)
-        return value
+        if key not in vars(self).get("final_config_dict", ()):
+            raise AttributeError(f"There is no setting '{key}'.")
+        return self[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.final_config_dict[key] = value
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.final_config_dict
+
+    def __str__(self) -> str:
+        return "\n".join(f"{key} = {value}" for key, value in self.final_config_dict.items())
 
 
 def _input_type(model_class: Any, values: Mapping[str, Any]) -> InputType:

@@ -4,10 +4,12 @@ A command imports its work only when it runs, so that `--help` loads no torch.
 """
 
 import errno
+import gc
 import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import click
 
@@ -51,6 +53,16 @@ for _command in (
     benchmark_command.benchmark,
 ):
     commands.add_command(_command)
+
+
+def program(*first: str) -> NoReturn:
+    """Be the whole process: run the typed command, after the words `first`, and exit."""
+    gc.set_threshold(
+        50_000
+    )  # the imports make a million objects, and sweeping them takes a fifth of their time
+    status = main([*first, *sys.argv[1:]])
+    gc.freeze()  # nor need they be swept at the end
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

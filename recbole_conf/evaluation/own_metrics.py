@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-
-from recbole.evaluator.collector import DataStruct
+from typing import TYPE_CHECKING
 
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.own_code import answer_of
 from recbole_conf.metrics import keys
 from recbole_conf.settings.sections import Settings
 
+if TYPE_CHECKING:
+    from recbole.evaluator.collector import DataStruct
 
-def own_metrics(names: Collection[str], data: DataStruct, settings: Settings) -> dict[str, float]:
+
+def own_metrics(names: Collection[str], data: "DataStruct", settings: Settings) -> dict[str, float]:
     """Those among `names` whose arrays are there. Each key is the class's name, with any list length."""
     config = defaultdict(lambda: None, settings.flat() | {"metric_decimal_place": 15})
     values: dict[str, float] = {}

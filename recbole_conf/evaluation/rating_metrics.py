@@ -1,10 +1,10 @@
 """From a rating model's estimates to their metrics."""
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from recbole.evaluator.collector import DataStruct
 
 from recbole_conf.core.events import Events
 from recbole_conf.core.queries import Queries
@@ -12,6 +12,9 @@ from recbole_conf.evaluation.own_metrics import own_metrics
 from recbole_conf.metrics import keys
 from recbole_conf.recommender.rating_predictor import RatingEstimates
 from recbole_conf.settings.sections import Settings
+
+if TYPE_CHECKING:
+    from recbole.evaluator.collector import DataStruct
 
 
 def as_pairs(history: Events, events: Events) -> tuple[Queries, np.ndarray, np.ndarray]:
@@ -38,7 +41,9 @@ def rating_metrics(
     return {name: float(value) for name, value in values.items() if value is not None and not np.isnan(value)}
 
 
-def _collected(arrays: dict[str, object]) -> DataStruct:
+def _collected(arrays: dict[str, object]) -> "DataStruct":
+    from recbole.evaluator.collector import DataStruct  # slow to import, and serving needs none
+
     data = DataStruct()
     for name, values in arrays.items():
         data.set(f"row.{name}", values)

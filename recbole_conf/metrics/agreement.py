@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import gamma
+from scipy.special import gammaincinv
 
 _TAIL = 0.025
 
@@ -43,8 +43,8 @@ def agreement(label: str, confidence: np.ndarray, is_hit: np.ndarray, users: np.
     residuals = np.bincount(users, is_hit - confidence * observed / stated) if stated else np.zeros(1)
     independent = max(1 - observed / len(is_hit), 1 / len(is_hit))
     clump = max(residuals @ residuals / observed, independent) if observed else 1.0
-    fewest = clump * gamma.ppf(_TAIL, observed / clump) if observed else 0.0
-    most = min(clump * gamma.ppf(1 - _TAIL, observed / clump + 1), len(is_hit))
+    fewest = clump * gammaincinv(observed / clump, _TAIL) if observed else 0.0
+    most = min(clump * gammaincinv(observed / clump + 1, 1 - _TAIL), len(is_hit))
     return Agreement(
         label, len(is_hit), stated, observed, stated / most, stated / fewest if fewest else np.inf
     )

@@ -1,7 +1,7 @@
 """Confidence metrics as functions of arrays. A metric that the data leave undefined is None."""
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 
 def reliability(
@@ -71,7 +71,7 @@ def conf_auc(confidence: np.ndarray, outcome: np.ndarray) -> float | None:
     if _constant(outcome):
         return None
     hits = int(outcome.sum())
-    return float((rankdata(confidence)[outcome > 0].mean() - (hits + 1) / 2) / (len(outcome) - hits))
+    return float((_ranks(confidence)[outcome > 0].mean() - (hits + 1) / 2) / (len(outcome) - hits))
 
 
 def risk_coverage(confidence: np.ndarray, loss: np.ndarray) -> np.ndarray:
@@ -95,7 +95,7 @@ def pearson(first: np.ndarray, second: np.ndarray) -> float | None:
 
 
 def spearman(first: np.ndarray, second: np.ndarray) -> float | None:
-    return pearson(rankdata(first), rankdata(second))
+    return pearson(_ranks(first), _ranks(second))
 
 
 def bpr_error(score: np.ndarray, rival_score: np.ndarray) -> np.ndarray:
@@ -105,3 +105,8 @@ def bpr_error(score: np.ndarray, rival_score: np.ndarray) -> np.ndarray:
 
 def _constant(values: np.ndarray) -> bool:
     return not len(values) or bool((values == values[0]).all())
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """From 1, with the mean rank for ties."""
+    return pd.Series(values).rank().to_numpy()

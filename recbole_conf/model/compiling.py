@@ -1,23 +1,92 @@
 """Compiling kernels with numba."""
 
+import threading
 from collections.abc import Callable
-from typing import Literal, TypeVar, cast
+from functools import wraps
+from typing import Any, Literal, ParamSpec, TypeVar, cast
 
-from numba import njit
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.experimental import structref
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., object])
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+
+# These let sums be vectorised, and leave out the flags that would hide a NaN.
+FAST_SUMS = {"reassoc", "contract", "arcp", "nsz"}
+_CACHE_LINE = 64  # bytes
+_ONE_AT_A_TIME = threading.Lock()  # not every pool that numba may choose can be entered twice
 
 
 def kernel(
-    fastmath: set[str], error_model: Literal["python", "numpy"] = "python"
+    fastmath: set[str], error_model: Literal["python", "numpy"] = "numpy", **options: object
 ) -> Callable[[Function], Function]:
     """`njit`, with the machine code kept on disk wherever numba has a folder to write to."""
 
     def compiled(function: Function) -> Function:
+        compile_ = cast(Callable[..., Function], numba.njit)
         try:
-            dispatcher = njit(function, cache=True, fastmath=fastmath, error_model=error_model)
+            return compile_(function, cache=True, fastmath=fastmath, error_model=error_model, **options)
         except RuntimeError:  # a read-only install with no home: each process compiles for itself
-            dispatcher = njit(function, fastmath=fastmath, error_model=error_model)
-        return cast(Function, dispatcher)
+            return compile_(function, fastmath=fastmath, error_model=error_model, **options)
 
     return compiled
+
+
+def on_all_cores(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A kernel whose `prange` loops use as many threads as torch does. Each pass must write rows of its own."""
+    only_prange = dict.fromkeys(
+        ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "fusion"), False
+    )
+    compiled = kernel(FAST_SUMS, parallel=only_prange)(function)
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        with _ONE_AT_A_TIME:
+            threads = torch.get_num_threads()
+            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+            if torch.get_num_threads() != threads:  # numba's first start resets the pool that they share
+                torch.set_num_threads(threads)
+            return compiled(*arguments, **keywords)
+
+    return call
+
+
+@structref.register
+class _BoxType(types.StructRef):
+    pass
+
+
+class Box(structref.StructRefProxy):
+    """`Box(content)` carries tuples of arrays into a `prange` loop, which numba cannot give them to as they are."""
+
+    content: Any
+
+
+structref.define_constructor(Box, _BoxType, ["content"])
+
+
+@intrinsic
+def _prefetch(_: object, address: types.Type) -> object:
+    def generate(context: Any, builder: ir.IRBuilder, signature: object, arguments: list[ir.Value]) -> Any:
+        pointer, number = builder.inttoptr(arguments[0], cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(
+            function, [pointer, number(0), number(3), number(1)]
+        )  # to read, into all caches, as data
+        return context.get_dummy_value()
+
+    return types.void(address), generate
+
+
+@kernel(FAST_SUMS, inline="always")
+def prefetch_row(matrix: np.ndarray, row: int) -> None:
+    """Start to fetch a row that will soon be read. Rows in a random order otherwise cost more than their arithmetic."""
+    start = np.int64(matrix.ctypes.data) + np.int64(row) * matrix.strides[0]
+    for offset in range(0, matrix.strides[0], _CACHE_LINE):
+        _prefetch(start + offset)  # type: ignore[call-arg]

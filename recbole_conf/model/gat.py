@@ -8,7 +8,6 @@ from torch.nn.functional import elu, leaky_relu
 
 from recbole_conf.core.errors import UserError
 from recbole_conf.model.base import Backbone, BackboneSettings, Pairs, Tables
-from recbole_conf.model.gat_kernel import score_all
 from recbole_conf.model.graph import Graph, held_out
 from recbole_conf.settings.types import Count, Dropout
 
@@ -89,6 +88,8 @@ class GATBackbone(Backbone):
 
     def score_all(self, users: Tensor, items: Tensor) -> Tensor:
         if users.is_cpu and not torch.is_grad_enabled():
+            from recbole_conf.model.gat_kernel import score_all  # other models need no numba to serve
+
             left, right, weights = (
                 part.detach().contiguous().numpy() for part in (users, items.T, self.output)
             )

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from recbole.config import Config as StockConfig
 from recbole.evaluator import metrics as stock_metrics
 from recbole.utils import EvaluatorType, ModelType
 
@@ -19,7 +20,7 @@ _NO_CACHES = dict.fromkeys(("dataset_save_path", "dataloaders_save_path"), f"{os
 _MEASURABLE = (ModelType.GENERAL, ModelType.TRADITIONAL, ModelType.KNOWLEDGE)
 
 
-class AdaptedConfig(Config):
+class AdaptedConfig(Config, StockConfig):
     """Our checked settings, with the further keys that RecBole's loaders read.
 
     Attributes:

@@ -231,12 +231,12 @@ _ROWS = (
     _stock(GENERAL, "DGCF", "general"),
     _stock(_AUTOENCODER, "DiffRec").can(draws_to_score=True),
     _stock(_WITH_HISTORIES, "DMF", setting_types={"inter_matrix_type": _choice("01", "rating")}),
-    _stock(_CLOSED_FORM, "EASE", memory=memory.items_squared(16), setting_types={"reg_weight": Positive}).can(
-        folds_in=True
-    ),
+    _stock(
+        _CLOSED_FORM, "EASE", "ease", memory=memory.items_squared(16), setting_types={"reg_weight": Positive}
+    ).can(folds_in=True),
     _stock(_AUTOENCODER, "ENMF"),
     _stock(_WITH_HISTORIES, "FISM"),
-    _stock(GENERAL, "GCMC", setting_types={"accum": _choice("stack", "sum")}),
+    _stock(GENERAL, "GCMC", "graph_models", setting_types={"accum": _choice("stack", "sum")}),
     _stock(_CLOSED_FORM, "ItemKNN"),
     _stock(_AUTOENCODER, "LDiffRec").can(draws_to_score=True),
     _LIGHTGCN,
@@ -246,9 +246,11 @@ _ROWS = (
     _stock(_AUTOENCODER, "MultiVAE"),
     _stock(_WITH_HISTORIES, "NAIS", setting_types={"algorithm": _choice("prod", "concat")}),
     _stock(GENERAL, "NCEPLRec"),
-    _stock(GENERAL, "NCL", trainer="stock_schedules:NCLTrainer", requires=("faiss", "faiss-cpu")),
+    _stock(
+        GENERAL, "NCL", "graph_models", trainer="stock_schedules:NCLTrainer", requires=("faiss", "faiss-cpu")
+    ),
     _stock(GENERAL, "NeuMF"),
-    _stock(GENERAL, "NGCF", "general").can(is_backbone=True),
+    _stock(GENERAL, "NGCF", "graph_models").can(is_backbone=True),
     _stock(GENERAL, "NNCF", setting_types={"neigh_info_method": _choice("random", "knn", "louvain")}),
     _stock(_CLOSED_FORM, "Pop", "general"),
     _stock(
@@ -260,14 +262,14 @@ _ROWS = (
     ),
     _stock(_CLOSED_FORM, "Random").can(draws_to_score=True),
     _stock(_AUTOENCODER, "RecVAE", trainer="stock_schedules:RecVAETrainer"),
-    _stock(GENERAL, "SGL", setting_types={"type": _choice("ED", "ND", "RW")}),
+    _stock(GENERAL, "SGL", "graph_models", setting_types={"type": _choice("ED", "ND", "RW")}),
     _stock(
         _WITH_HISTORIES,
         "SimpleX",
         setting_types={"aggregator": _choice("mean", "user_attention", "self_attention")},
     ),
     _stock(_CLOSED_FORM, "SLIMElastic").can(folds_in=True),
-    _stock(GENERAL, "SpectralCF"),
+    _stock(GENERAL, "SpectralCF", "graph_models"),
     _stock(KNOWLEDGE, "CFKG"),
     _stock(KNOWLEDGE, "CKE", setting_types={"reg_weights": _TWO_WEIGHTS}),
     _stock(

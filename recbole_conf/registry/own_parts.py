@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from recbole.evaluator.base_metric import AbstractMetric
 
 from recbole_conf.backend import patches
 from recbole_conf.calibration.methods import check_methods
@@ -52,6 +51,8 @@ def take_in_parts(settings: Settings) -> None:
 
 
 def _metric(own: Any) -> Metric:
+    from recbole.evaluator.base_metric import AbstractMetric  # slow to import, and serving needs none
+
     name = own.__name__
     if not issubclass(own, AbstractMetric):
         raise UserError(f"{name} must extend RecBole's AbstractMetric to be a metric.")

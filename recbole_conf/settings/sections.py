@@ -307,6 +307,9 @@ class TrainingSettings(Section):
     min_steps: Count = Field(
         description="on small data, shrink the batch so that an epoch has this many steps"
     )
+    max_steps: Maybe[Count] = Field(
+        description="on large data, grow the batch so that an epoch has no more steps; off if you give its size"
+    )
     learner: Choice[Literal["adam", "sparse_adam", "auto", "adamw", "sgd", "adagrad", "rmsprop"]] = Field(
         description="the optimiser"
     )
@@ -317,6 +320,9 @@ class TrainingSettings(Section):
     )
     train_neg_sample_args: Maybe[NegativeSampling] = Field(description="how negative items are drawn")
     eval_step: Whole = Field(description="epochs between validations; 0 for no early stopping")
+    min_gain: Weight = Field(
+        description="also stop once the last stopping_step + 1 validations gain under this share"
+    )
     min_epochs: Whole = Field(description="the epochs before which training never stops early")
     stopping_step: Whole = Field(description="stop after more than this many validations without a gain")
     clip_grad_norm: Maybe[Clipping] = Field(description="such as {max_norm: 5}")

@@ -14,6 +14,8 @@ _LATER_SETTINGS |= {
     "export_scores": 0,
     "refit": False,
     "first_event_trains": False,
+    "max_steps": None,
+    "min_gain": 0.0,
     "event_kinds": None,
     "KIND_FIELD": "event_type",
 }

@@ -27,6 +27,8 @@ class Batches:
         self.user_field, self.item_field = config["USER_ID_FIELD"], config["ITEM_ID_FIELD"]
         self.rival_field = config["NEG_PREFIX"] + self.item_field
         self.step: int = config["train_batch_size"]
+        if config["max_steps"]:
+            self.step = max(self.step, -(-len(self.events) // config["max_steps"]))
         if config["min_steps"] > 1:
             self.step = min(self.step, -(-len(self.events) // config["min_steps"]))
         self.generator = torch.Generator().manual_seed(config["seed"])

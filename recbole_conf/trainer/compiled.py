@@ -1,19 +1,22 @@
-"""BPRMF's and UAMF's epochs by the compiled kernel."""
+"""BPRMF's and UAMF's epochs by the compiled kernels."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from recbole_conf.model.pairwise import GaussianHead
-from recbole_conf.trainer import pairwise_kernel
 from recbole_conf.trainer.gradient import Loss, Trainer
+from recbole_conf.trainer.pairwise_kernel import KNOTS_A_UNIT, REACH, Scratch, Weights, train
+from recbole_conf.trainer.triple_kernel import draw_triples, item_uses
 
 _PLAIN = {"distribution": "uniform", "sample_num": 1, "dynamic": False}
 
 
 class CompiledTrainer(Trainer):
-    """Takes the steps that `Trainer` would take on the same triples."""
+    """Takes the steps that `Trainer` would take on the same batches."""
 
     @staticmethod
     def suits(config: Any) -> bool:
@@ -26,40 +29,57 @@ class CompiledTrainer(Trainer):
     def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:
         self.model.train()
         seen, seed = train_data.seen, int(np.random.randint(2**62, dtype=np.int64))
-        triples = pairwise_kernel.draw_triples(seen.starts, seen.counts, seen.items, seen.shape[1], seed)
-        total, size = 0.0, train_data.step * self.average.stride(len(train_data))
-        for start in range(0, len(triples), size):
-            total += self.take_steps(triples[start : start + size], train_data.step)
-            self.average.update(len(train_data))
-        return self._checked(total / len(train_data), epoch_idx)
-
-    def take_steps(self, triples: np.ndarray, batch_size: int) -> float:
-        backbone, (group,) = self.model.backbone, self.optimizer.param_groups
-        vectors = self._states(backbone.user_embedding, backbone.item_embedding)
-        precisions, weight = (*vectors, vectors[0]), 0.0  # BPRMF's are never read
-        if gaussian := isinstance(self.model.head, GaussianHead):
-            precision = self.model.head.precision
-            precisions = self._states(precision.log_user, precision.log_item, precision.log_alpha)
-            weight = precision.reg_weight
-        before = group["steps"]
-        group["steps"] += -(-len(triples) // batch_size)
-        return pairwise_kernel.train(
-            triples,
-            batch_size,
-            before,
-            group["lr"],
-            vectors,
-            backbone.reg_weight,
-            precisions,
-            weight,
-            gaussian,
+        triples, bounds = draw_triples(
+            seen.counts, seen.items, seen.shape[1], len(train_data), seed, torch.get_num_threads()
         )
+        total, stride, steps = 0.0, self.average.stride(len(train_data)), len(bounds) - 1
+        for first in range(0, steps, stride):
+            own = bounds[first : first + stride + 1]
+            total += self.take_steps(triples[own[0] : own[-1]], own - own[0])
+            self.average.update(len(train_data))
+        return self._checked(total / steps, epoch_idx)
 
-    def _states(self, *tables: Tensor) -> tuple[Any, ...]:
+    def take_steps(self, triples: np.ndarray, bounds: np.ndarray) -> float:
+        """One for each batch, as `draw_triples` gives them. Returns the sum of their losses."""
+        backbone, (group,) = self.model.backbone, self.optimizer.param_groups
+        vectors = self._tables(backbone.reg_weight, backbone.user_embedding, backbone.item_embedding)
+        precisions, variances = (
+            (*vectors, vectors[0]),
+            np.ones(self.model.n_items, np.float32),
+        )  # unread for BPRMF
+        if gaussian := isinstance(self.model.head, GaussianHead):
+            own = self.model.head.precision
+            precisions = self._tables(own.reg_weight, own.log_user, own.log_item, own.log_alpha)
+            variances = np.exp(-own.log_item.detach().numpy())
+        scratch = Scratch(
+            self._room_for_users,
+            variances,
+            np.empty((2 * np.diff(bounds).max(), 2), np.float32),
+            np.zeros((self.model.n_users + self.model.n_items, 2), np.float32),
+        )
+        uses, tables = item_uses(triples, bounds, self.model.n_items), vectors + precisions
+        progress, threads = (group["steps"], group["lr"]), torch.get_num_threads()
+        train(triples, uses, bounds, *progress, tables, self._losses, gaussian, scratch, threads)
+        group["steps"] += len(bounds) - 1
+        return float(scratch.totals[:, 0].sum(dtype=float))
+
+    @cached_property
+    def _room_for_users(self) -> np.ndarray:
+        return torch.empty_like(self.model.backbone.user_embedding).numpy()
+
+    @cached_property
+    def _losses(self) -> np.ndarray:
+        """The head's loss and its slope, at each knot of the margin. A table is far faster than the functions."""
+        margins = torch.linspace(-REACH, REACH, 2 * REACH * KNOTS_A_UNIT + 1, dtype=torch.float64)
+        losses = -self.model.head.log_cdf(margins.requires_grad_())
+        (slopes,) = torch.autograd.grad(losses.sum(), margins)
+        table = torch.stack([losses.detach(), slopes], dim=1)
+        return table.masked_fill(table.abs() < 1e-12, 0).float().numpy()  # denormal numbers are slow
+
+    def _tables(self, penalty: float, *weights: Tensor) -> tuple[Weights, ...]:
+        def as_matrix(values: Tensor) -> np.ndarray:
+            return values.numpy().reshape(len(values) if values.ndim else 1, -1)
+
         return tuple(
-            tuple(
-                part.numpy().reshape(len(part) if part.ndim else 1, -1)
-                for part in self.optimizer.tensors(table)
-            )
-            for table in tables
+            Weights._make([*map(as_matrix, self.optimizer.tensors(one)), float(penalty)]) for one in weights
         )

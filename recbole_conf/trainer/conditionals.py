@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.distributions import Gamma
 from torch.linalg import cholesky, solve_triangular
 
+from recbole_conf.core.pairs import PairSet
 from recbole_conf.model.sparse import Sparse, multiply
 from recbole_conf.trainer import normal_kernel
 
@@ -45,6 +46,14 @@ def draw_normal(packed: Tensor, linear: Tensor, noise: Tensor) -> Tensor:
     return solve_triangular(lower.mT, half, upper=True)[..., 0]
 
 
+def _quadratic_forms(packed: Tensor, vectors: Tensor) -> Tensor:
+    """p' A p for each row, from A's lower triangle."""
+    if packed.is_cpu:
+        return torch.from_numpy(normal_kernel.quadratic_forms(packed.numpy(), vectors.numpy()))
+    rows, columns = torch.tril_indices(vectors.shape[1], vectors.shape[1], device=vectors.device)
+    return (packed * vectors[:, rows] * vectors[:, columns]) @ (1.0 + (rows != columns))
+
+
 class Side:
     """The rows of the rating matrix, or of its transpose, and their current draws.
 
@@ -76,6 +85,11 @@ class Side:
 
         self.triangle = torch.tril_indices(size + 1, size + 1, device=device)
         self.ones = self.pattern.matrix(torch.ones_like(self.ratings))
+        # Each thread takes an equal run of rows, and the first ids have most ratings. So the long sums mix the rows.
+        places = np.random.default_rng(0).permutation(shape[0])
+        mixed = PairSet(places[own.numpy()], other.numpy(), shape)
+        self._mixed_ones = Sparse(mixed.users, mixed.items, shape).to(device).matrix(self.ones.values())
+        self._mixed_places = torch.from_numpy(places).to(device)
 
     def inputs(self) -> Tensor:
         """What the other side regresses on: the factors, and a 1 for its bias."""
@@ -83,17 +97,24 @@ class Side:
 
     def draw_vectors(
         self, other: "Side", alpha: Tensor, mean: Tensor, precision: Tensor, overrelaxation: float = 0.0
-    ) -> None:
+    ) -> Tensor:
         """p ~ Normal(m, A^-1), with m = A^-1 h, A = Lambda + sum w q q' and h = Lambda mu + sum w (r - b) q.
 
         With `overrelaxation` c, the draw is m - c (last p - m) + sqrt(1 - c^2) noise (Adler 1981). That leaves
         the same Normal in place, and the chain crosses the posterior in fewer sweeps.
+
+        Returns the sum of g e^2 over each row's ratings, with g the other side's factor. It follows from the same sums.
         """
         inputs, own = other.inputs(), (alpha * self.factors)[:, None]
         weighted = inputs * other.factors[:, None]
         targets = self.ratings - other.vectors[:, -1].contiguous().index_select(0, self.pattern.columns)
-        linear = own * multiply(self.pattern.matrix(targets), weighted) + (precision @ mean.t()).t()
-        packed = self._outer_sums(weighted, inputs).mul_(own).add_(precision[tuple(self.triangle)])
+        products, outers = (
+            multiply(self.pattern.matrix(targets), weighted),
+            self._outer_sums(weighted, inputs),
+        )
+        squares = multiply(self.pattern.matrix(targets.square_()), other.factors[:, None])[:, 0]
+        linear = own * products + (precision @ mean.t()).t()
+        packed = torch.addcmul(precision[tuple(self.triangle)], outers, own)
         noise = torch.randn_like(linear)
         parts = packed, (1 + overrelaxation) * linear, (1 - overrelaxation**2) ** 0.5 * noise
         if linear.is_cpu:
@@ -103,6 +124,8 @@ class Side:
             drawn = torch.cat(list(map(draw_normal, *blocks)))
         self.vectors = drawn.sub_(self.vectors, alpha=overrelaxation)
         self.prior_mean, self.prior_precision = mean, precision
+        of_draw = _quadratic_forms(outers, self.vectors) - 2 * (self.vectors * products).sum(dim=1)
+        return (squares + of_draw).clamp(min=0)
 
     def _outer_sums(self, left: Tensor, right: Tensor) -> Tensor:
         """For each row, the lower triangle of the sum of left[j] right[j]' over its columns j."""
@@ -110,19 +133,14 @@ class Side:
         sums = left.new_empty(len(self.vectors), self.triangle.shape[1])
         for (rows, columns), slab in zip(self.triangle.split(_SLAB, 1), sums.split(_SLAB, 1), strict=True):
             products = left.index_select(0, rows).mul_(right.index_select(0, columns))
-            slab.copy_(multiply(self.ones, products.T))
-        return sums
+            slab.copy_(multiply(self._mixed_ones, products.T))
+        return sums.index_select(0, self._mixed_places)
 
     def scores(self, other: "Side") -> Tensor:
         """p . q + both biases, for each entry of `ratings`."""
         left = torch.cat([self.vectors, torch.ones_like(self.vectors[:, -1:])], dim=1)
         right = torch.cat([other.inputs(), other.vectors[:, -1:]], dim=1)
         return self.pattern.dots(left, right)
-
-    def squared_errors(self, other: "Side") -> Tensor:
-        """The sum of g e^2 over each row's ratings, with g the other side's factor."""
-        errors = self.ratings - self.scores(other)
-        return multiply(self.pattern.matrix(errors.square_()), other.factors[:, None])[:, 0]
 
     def draw_factors(self, squared_errors: Tensor, alpha: Tensor, shape: float) -> None:
         """g ~ Gamma(a + n / 2, rate a + alpha / 2 * sum g' e^2)."""

@@ -36,8 +36,7 @@ class GibbsTrainer(Trainer):
     def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:
         """One sweep. Returns the draw's weighted mean squared error."""
         for side, other in ((self.users, self.items), (self.items, self.users)):
-            side.draw_vectors(other, self.alpha, *self._draw_prior(side), self.overrelaxation)
-            squares = side.squared_errors(other)
+            squares = side.draw_vectors(other, self.alpha, *self._draw_prior(side), self.overrelaxation)
             side.draw_factors(squares, self.alpha, self.config["precision_shape"])
         total, count = squares @ self.items.factors, len(self.items.ratings)
         self.alpha = draw_alpha(total, count)

@@ -180,7 +180,15 @@ class Trainer(StockTrainer):
                 copy.deepcopy(self.model.state_dict()),
                 {k: v.detach().clone() if torch.is_tensor(v) else copy.deepcopy(v) for k, v in others},
             )
-        return stop and epoch >= self.config["min_epochs"]
+        return (stop or self._gains_too_little()) and epoch >= self.config["min_epochs"]
+
+    def _gains_too_little(self) -> bool:
+        sign, lately = 1 if self.valid_metric_bigger else -1, self.config["stopping_step"] + 1
+        scores = [sign * record["valid"] for record in self.history if "valid" in record]
+        if not self.config["min_gain"] or len(scores) <= lately:
+            return False
+        before = max(scores[:-lately])
+        return max(scores[-lately:]) - before < self.config["min_gain"] * abs(before)
 
     def _has_bars(self) -> bool:
         return self.config["show_progress"] and (sys.stderr.isatty() or "ipykernel" in sys.modules)

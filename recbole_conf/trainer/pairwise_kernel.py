@@ -1,178 +1,209 @@
-"""BPRMF's and UAMF's training steps: the loss, its gradient and `RowAdam` in one pass."""
+"""BPRMF's and UAMF's training steps: the loss, its gradient and `RowAdam` in one pass.
+
+A step goes through its batch twice: user by user, and then item by item. Each thread has users or items of its own,
+and every sum is taken in the batch's order, so the result does not depend on the number of threads.
+"""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numba import prange
 
-from recbole_conf.model.compiling import kernel
+from recbole_conf.model.compiling import FAST_SUMS, Box, kernel, on_all_cores, prefetch_row
 
-# The flags let sums be vectorised, and leave out those that would hide a NaN.
-_compiled = kernel(fastmath={"reassoc", "contract", "arcp", "nsz"}, error_model="numpy")
-F = np.float32
+_compiled, _inlined = kernel(FAST_SUMS), kernel(FAST_SUMS, inline="always")
+F, U = np.float32, np.uint32
 
-
-@_compiled
-def _below(state: np.ndarray, bound: int) -> int:
-    """A uniform integer under `bound`, by SplitMix64."""
-    state[0] += np.uint64(0x9E3779B97F4A7C15)
-    z = state[0]
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return int((z >> np.uint64(11)) * 2.0**-53 * bound)
+REACH, KNOTS_A_UNIT = 64, 128  # of the table of losses
+_AHEAD = 4  # the triples by which fetching runs ahead
 
 
-@_compiled
-def draw_triples(
-    starts: np.ndarray, counts: np.ndarray, items: np.ndarray, n_items: int, seed: int
-) -> np.ndarray:
-    """(user, item, an item that the user lacks) for each training row that can have one, shuffled."""
-    state, owner = np.full(1, seed, np.uint64), np.full(n_items, -1, np.int32)
-    triples, size = np.empty((len(items), 3), np.int32), 0
-    for user in range(len(starts)):
-        if counts[user] == n_items - 1:
-            continue
-        own = items[starts[user] : starts[user] + counts[user]]
-        for item in own:
-            owner[item] = user
-        for item in own:
-            rival = item
-            while owner[rival] == user:
-                rival = 1 + _below(state, n_items - 1)
-            place = _below(state, size + 1)
-            for column in range(3):
-                triples[size, column] = triples[place, column]
-            triples[place, 0], triples[place, 1], triples[place, 2] = user, item, rival
-            size += 1
-    return triples[:size]
+class Weights(NamedTuple):
+    """Weights and Adam's two moments, each [rows, columns], with the weight of the L2 penalty on a row."""
+
+    weights: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    penalty: float
 
 
-@_compiled
-def _adam(
-    state: Any, touched: np.ndarray, gradients: np.ndarray, decay: float, step: int, rate: float
-) -> float:
-    """Step the `touched` (row, count) pairs under the penalty decay x count x |row|^2, and return that penalty.
-
-    `gradients` has a row for each of them, and is cleared.
+class Step(NamedTuple):
+    """Attributes:
+    share: Of one triple in the batch's mean.
+    rate: Adam's, with its corrections for this step; likewise `epsilon`.
     """
-    weights, first, second = state
-    root, total = math.sqrt(1 - 0.999**step), 0.0
-    scaled_rate, epsilon = F(rate * root / (1 - 0.9**step)), F(1e-8 * root)
-    for slot in range(len(touched)):
-        row, pull, norm2 = np.uint32(touched[slot, 0]), F(2 * decay * touched[slot, 1]), F(0)
-        for d in range(weights.shape[1]):
-            weight = weights[row, d]
-            g = gradients[slot, d] + pull * weight
-            mean = first[row, d] + F(0.1) * (g - first[row, d])
-            square = second[row, d] + F(0.001) * (g * g - second[row, d])
-            first[row, d], second[row, d], gradients[slot, d] = mean, square, 0
-            weights[row, d] = weight - scaled_rate * mean / (np.sqrt(square) + epsilon)
-            norm2 += weight * weight
-        total += np.float64(pull * norm2) / 2
-    return total
+
+    share: np.float32
+    rate: np.float32
+    epsilon: np.float32
+
+
+class Scratch(NamedTuple):
+    """What the pass over the users leaves for that over the items.
+
+    Attributes:
+        users: Their vectors before the step.
+        variances: 1 / g_i of each item.
+        of_uses: For each use of an item, the gradient of its score and of its log g_i.
+        totals: For each user, their sums of losses and of the gradient of log alpha; then each item's penalties.
+    """
+
+    users: np.ndarray
+    variances: np.ndarray
+    of_uses: np.ndarray
+    totals: np.ndarray
+
+
+Work = tuple[tuple[Weights, ...], np.ndarray, bool, Step, Scratch]  # as `train` has them
+Gradients = tuple[np.ndarray, np.ndarray]  # of one vector, and of its log g
+
+
+@_inlined
+def _adam(table: Weights, row: np.uint32, gradient: np.ndarray, count: int, step: Step) -> np.float32:
+    """Step one row under its penalty, which counts `count` times. Returns that penalty, and clears `gradient`."""
+    weights, first, second, penalty = table
+    pull, squares = F(2 * penalty * count) * step.share, F(0)
+    for d in range(weights.shape[1]):
+        weight = weights[row, d]
+        g = gradient[d] + pull * weight
+        mean = first[row, d] + F(0.1) * (g - first[row, d])
+        square = second[row, d] + F(0.001) * (g * g - second[row, d])
+        first[row, d], second[row, d], gradient[d] = mean, square, 0
+        weights[row, d] = weight - step.rate * mean / (np.sqrt(square) + step.epsilon)
+        squares += weight * weight
+    return pull * squares / F(2)
+
+
+@_inlined
+def _look_up(losses: np.ndarray, margin: np.float32) -> tuple[np.float32, np.float32]:
+    """The loss and its slope, from their values at the knots. Beyond the table the slope goes on as a line."""
+    place = (min(margin, F(REACH)) + F(REACH)) * F(KNOTS_A_UNIT)
+    knot = U(min(place, F(len(losses) - 2))) if place > 0 else U(0)
+    loss, slope, past = losses[knot, 0], losses[knot, 1], place - F(knot)
+    bend = past * (losses[knot + U(1), 1] - slope)
+    return loss + past * F(1 / KNOTS_A_UNIT) * (slope + bend * F(0.5)), slope + bend
 
 
 @_compiled
-def _assign_slots(ids: np.ndarray, slots: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The distinct ids with their counts. `places` gets each id's position there; `slots` is scratch, all -1."""
-    touched, used = np.zeros((ids.size, 2), np.int32), 0
-    for n in range(ids.shape[0]):
-        for column in range(ids.shape[1]):
-            row = ids[n, column]
-            if slots[row] < 0:
-                slots[row], touched[used, 0] = used, row
-                used += 1
-            places[n, column] = slots[row]
-            touched[slots[row], 1] += 1
-    for slot in range(used):
-        slots[touched[slot, 0]] = -1
-    return touched[:used]
+def _part_of(rows: np.ndarray, part: int, n_parts: int) -> tuple[int, int]:
+    """Where a part of `rows` starts and ends, if no id of their first column is in two parts."""
+    start, end = len(rows) * part // n_parts, len(rows) * (part + 1) // n_parts
+    while 0 < start < len(rows) and rows[start, 0] == rows[start - 1, 0]:
+        start += 1
+    while 0 < end < len(rows) and rows[end, 0] == rows[end - 1, 0]:
+        end += 1
+    return start, end
 
 
 @_compiled
-def _probit(z: float) -> tuple[float, float]:
-    """-log Phi(z), and minus its derivative."""
-    if z < -30:  # the tail's expansion, where Phi underflows
-        return z * z / 2 + math.log((-z - 1 / z) * math.sqrt(math.tau)), -z - 1 / z
-    chance = 0.5 * math.erfc(-z / math.sqrt(2))
-    return -math.log(chance), math.exp(-z * z / 2) / (chance * math.sqrt(math.tau))
+def _step_users(batch: np.ndarray, span: tuple[int, int], work: Work, gradients: Gradients) -> None:
+    (of_users, of_items, log_user, _, log_alpha), losses, gaussian, step, scratch = work
+    users, items, size = of_users.weights, of_items.weights, of_users.weights.shape[1]
+    before, variances, of_uses, totals = scratch
+    (gradient, by_log), (n, end) = gradients, span
+    while n < end:
+        user, first, total = batch[n, 0], n, F(0)
+        own_variance = np.exp(-log_alpha.weights[0, 0] - log_user.weights[user, 0]) if gaussian else F(1)
+        while n < end and batch[n, 0] == user:
+            soon = min(n + _AHEAD, end - 1)
+            prefetch_row(items, batch[soon, 1])
+            prefetch_row(items, batch[soon, 2])
+            item, rival, margin = batch[n, 1], batch[n, 2], F(0)
+            for d in range(size):
+                margin += users[user, d] * (items[item, d] - items[rival, d])
+            both = variances[item] + variances[rival]
+            sharpness = F(1) / np.sqrt(own_variance * both) if gaussian else F(1)
+            margin *= sharpness
+            loss, slope = _look_up(losses, margin)
+            by_score, by_logs = slope * sharpness * step.share, slope * margin * step.share * F(0.5)
+            for d in range(size):
+                gradient[d] += by_score * (items[item, d] - items[rival, d])
+            of_uses[2 * n, 0], of_uses[2 * n, 1] = by_score, by_logs * variances[item] / both
+            of_uses[2 * n + 1, 0], of_uses[2 * n + 1, 1] = -by_score, by_logs * variances[rival] / both
+            by_log[0] += by_logs
+            total += loss * step.share
+            n += 1
+        for d in range(size):
+            before[user, d] = users[user, d]
+        total += _adam(of_users, user, gradient, n - first, step)
+        if gaussian:
+            totals[user, 1] = by_log[0]
+            total += _adam(log_user, user, by_log, n - first, step)
+        totals[user, 0] += total
 
 
 @_compiled
+def _step_items(uses: np.ndarray, span: tuple[int, int], work: Work, gradients: Gradients) -> None:
+    (_, of_items, _, log_item, _), _, gaussian, step, scratch = work
+    before, variances, of_uses, totals = scratch
+    size = before.shape[1]
+    (gradient, by_log), (n, end) = gradients, span
+    while n < end:
+        item, first = uses[n, 0], n
+        while n < end and uses[n, 0] == item:
+            soon = min(n + 2 * _AHEAD, end - 1)
+            prefetch_row(before, uses[soon, 1])
+            prefetch_row(of_uses, uses[soon, 2])
+            user, by_score = uses[n, 1], of_uses[uses[n, 2], 0]
+            for d in range(size):
+                gradient[d] += by_score * before[user, d]
+            by_log[0] += of_uses[uses[n, 2], 1]
+            n += 1
+        total = _adam(of_items, item, gradient, n - first, step)
+        if gaussian:
+            total += _adam(log_item, item, by_log, n - first, step)
+            variances[item] = np.exp(-log_item.weights[item, 0])
+        totals[len(before) + item, 0] += total
+
+
+@_compiled
+def _step_part(rows: np.ndarray, part: int, n_parts: int, work: Box, of_users: bool) -> None:
+    size = work.content[0][0].weights.shape[1]
+    span, gradients = _part_of(rows, part, n_parts), (np.zeros(size, F), np.zeros(1, F))
+    if of_users:
+        _step_users(rows, span, work.content, gradients)
+    else:
+        _step_items(rows, span, work.content, gradients)
+
+
+@_compiled
+def _step_alpha(batch: np.ndarray, log_alpha: Weights, step: Step, totals: np.ndarray) -> None:
+    gradient = np.zeros(1, F)
+    for n in range(len(batch)):
+        if n == 0 or batch[n, 0] != batch[n - 1, 0]:
+            gradient[0] += totals[batch[n, 0], 1]
+    totals[0, 0] += _adam(log_alpha, U(0), gradient, len(batch), step)
+
+
+@on_all_cores
 def train(
     triples: np.ndarray,
-    batch_size: int,
+    uses: np.ndarray,
+    bounds: np.ndarray,
     steps_before: int,
     learning_rate: float,
-    vectors: Any,
-    reg_weight: float,
-    precisions: Any,
-    precision_reg_weight: float,
+    tables: tuple[Weights, ...],
+    losses: np.ndarray,
     gaussian: bool,
-) -> float:
-    """Take a step for each batch of `triples`, and return the sum of the batches' losses.
+    scratch: Scratch,
+    n_parts: int,
+) -> None:
+    """Take a step for each batch, and add its loss to `scratch.totals`.
 
-    `vectors` holds the state of the users' and of the items' table, and `precisions` those of log g_u,
-    log g_i and log alpha. A state is the weights and Adam's two moments, each [rows, columns].
+    Args:
+        triples: With `uses` and `bounds`, as `triple_kernel` gives them.
+        tables: The users' and the items' vectors, and then log g_u, log g_i and log alpha.
+        losses: The loss and its slope, at each knot of the margin from -REACH to REACH.
     """
-    users, items, size = vectors[0][0], vectors[1][0], vectors[0][0].shape[1]
-    log_user, log_item, log_alpha = precisions[0][0], precisions[1][0], precisions[2][0]
-    room, total = min(batch_size, len(triples)), 0.0
-    slots, places = np.full(max(len(users), len(items)), -1, np.int32), np.zeros((room, 3), np.uint32)
-    by_user, by_item, slopes = np.zeros((room, size), F), np.zeros((2 * room, size), F), np.zeros(room, F)
-    by_log_user, by_log_item, by_alpha = (
-        np.zeros((room, 1), F),
-        np.zeros((2 * room, 1), F),
-        np.zeros((1, 1), F),
-    )
-
-    for start in range(0, len(triples), batch_size):
-        batch = triples[start : start + batch_size].astype(np.uint32)
-        share, step = 1 / len(batch), steps_before + start // batch_size + 1
-        user_rows = _assign_slots(batch[:, :1], slots, places[:, :1])
-        item_rows = _assign_slots(batch[:, 1:], slots, places[:, 1:])
-        # Short separate loops let the processor fetch many rows at once.
-        for n in range(len(batch)):
-            u, i, j, gap = batch[n, 0], batch[n, 1], batch[n, 2], F(0)
-            for d in range(size):
-                gap += users[u, d] * (items[i, d] - items[j, d])
-            slopes[n] = gap
-        for n in range(len(batch)):
-            gap = slopes[n]
-            if gaussian:
-                base = log_alpha[0, 0] + log_user[batch[n, 0], 0]
-                own, rival = (
-                    np.exp(-base - log_item[batch[n, 1], 0]),
-                    np.exp(-base - log_item[batch[n, 2], 0]),
-                )
-                sharpness = 1 / np.sqrt(own + rival)
-                loss, hazard = _probit(gap * sharpness)
-                slopes[n] = -hazard * sharpness * share
-                by_log = slopes[n] * gap / 2
-                by_alpha[0, 0] += by_log
-                by_log_user[places[n, 0], 0] += by_log
-                by_log_item[places[n, 1], 0] += by_log * own / (own + rival)
-                by_log_item[places[n, 2], 0] += by_log * rival / (own + rival)
-            else:
-                small = np.exp(-abs(gap))
-                loss = math.log1p(small) - min(gap, 0)
-                slopes[n] = -share * (small if gap > 0 else 1) / (1 + small)
-            total += loss * share
-        for n in range(len(batch)):
-            u, i, j, slope = batch[n, 0], batch[n, 1], batch[n, 2], slopes[n]
-            a, b, c = places[n, 0], places[n, 1], places[n, 2]
-            for d in range(size):
-                by_user[a, d] += slope * (items[i, d] - items[j, d])
-            for d in range(size):
-                by_item[b, d] += slope * users[u, d]
-            for d in range(size):
-                by_item[c, d] -= slope * users[u, d]
-
-        total += _adam(vectors[0], user_rows, by_user, reg_weight * share, step, learning_rate)
-        total += _adam(vectors[1], item_rows, by_item, reg_weight * share, step, learning_rate)
+    for number in range(len(bounds) - 1):
+        start, end, count = bounds[number], bounds[number + 1], steps_before + number + 1
+        batch, own_uses, root = triples[start:end], uses[2 * start : 2 * end], math.sqrt(1 - 0.999**count)
+        step = Step(F(1 / len(batch)), F(learning_rate * root / (1 - 0.9**count)), F(1e-8 * root))
+        work = Box((tables, losses, gaussian, step, scratch))
+        for of_users in range(1, -1, -1):
+            rows = batch if of_users else own_uses
+            for part in prange(n_parts):
+                _step_part(rows, part, n_parts, work, of_users == 1)
         if gaussian:
-            decay, every = precision_reg_weight * share, np.array([[0, len(batch)]], np.int32)
-            total += _adam(precisions[0], user_rows, by_log_user, decay, step, learning_rate)
-            total += _adam(precisions[1], item_rows, by_log_item, decay, step, learning_rate)
-            total += _adam(precisions[2], every, by_alpha, decay, step, learning_rate)
-    return total
+            _step_alpha(batch, tables[4], step, scratch.totals)

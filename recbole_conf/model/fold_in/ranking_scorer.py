@@ -18,7 +18,6 @@ from recbole_conf.model.base import Tables
 from recbole_conf.model.fold_in.dot_product import DotProductFoldIn
 from recbole_conf.model.history.history_model import no_sigma, sigmoid_confidence
 from recbole_conf.model.history.matrices import history_matrix, times_dense
-from recbole_conf.model.mended.lightgcn import LightGCN
 from recbole_conf.model.pairwise import PairwiseRecommender
 
 MatrixScoring = Callable[[sparse.csr_array], Tensor]  # from weighted histories to a new [queries, items]
@@ -73,6 +72,8 @@ def by_item_weights(model: Any) -> MatrixScoring:
 def _final_tables(model: Any) -> Tables:
     if isinstance(model, PairwiseRecommender):
         return model.tables()
+    from recbole_conf.model.mended.lightgcn import LightGCN  # our own models need no stock ones to serve
+
     if isinstance(model, LightGCN):
         return model.forward()
     return model.user_embedding.weight, model.item_embedding.weight

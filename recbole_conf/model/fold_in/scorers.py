@@ -3,9 +3,6 @@
 from functools import partial
 from typing import Any
 
-from recbole.model.general_recommender.ease import EASE
-from recbole.model.general_recommender.slimelastic import SLIMElastic
-
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.core.events import Events
 from recbole_conf.model.fold_in.ranking_scorer import RankingFoldInScorer, by_dot_product, by_item_weights
@@ -29,6 +26,6 @@ def fold_in_scorer(
         model.eval()
     if isinstance(model, RatingModel):
         return RatingFoldInScorer(model)
-    if isinstance(model, EASE | SLIMElastic):
+    if hasattr(model, "item_similarity"):  # EASE and SLIMElastic, whose import is slow
         return RankingFoldInScorer(model, partial(by_item_weights, model), everyone)
     return RankingFoldInScorer(model, partial(by_dot_product, model, dataset), everyone)

@@ -6,18 +6,17 @@ from functools import cached_property
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.linalg import lapack
 from torch import Tensor
 
-from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.core.queries import Queries
 from recbole_conf.model.history import link_kernel, matrices
+from recbole_conf.model.history.gram import gram_of, inverse_columns
 from recbole_conf.model.history.history_model import HistoryModel, Scoring
+from recbole_conf.model.history.link_kernel import rows_of
 from recbole_conf.settings.checking import Section
 from recbole_conf.settings.types import Count, Dropout, Maybe, Positive, Share
 
-_ROWS_AT_ONCE = 1024
 _CORE_SHARE = 8  # a block holds this many times the items that it is solved for
 _STRONG_LINKS = 100  # for each item, on average
 _MAP_SIZE = 64  # dimensions of the map on which like items are grouped
@@ -65,14 +64,16 @@ class DAN(HistoryModel):
             histories = matrices.history_matrix(queries, everyone, self.own.recent_items)
             if isinstance(self.weights, np.ndarray):
                 return matrices.times_dense(histories, torch.from_numpy(self.weights))
-            return torch.from_numpy(link_kernel.product(_rows(histories), _rows(self.weights)))
+            return torch.from_numpy(
+                link_kernel.product(rows_of(histories), rows_of(self.weights), self.n_items)
+            )
 
         return score
 
     def details(self, everyone: Events, queries: Queries, items: Tensor, weights: Tensor) -> list[Tensor]:
         """Sums of powers of the strong weights from the history, which tell one close link from many loose ones."""
         histories = matrices.history_matrix(queries, everyone, self.own.recent_items)
-        sums = link_kernel.power_sums(_rows(histories), _rows(self._strong_links), items.numpy())
+        sums = link_kernel.power_sums(rows_of(histories), rows_of(self._strong_links), items.numpy())
         roots = torch.from_numpy(sums) ** (1 / torch.tensor([1, 2, 4]))
         return list((roots + 1e-3).log().unbind(2))
 
@@ -85,10 +86,10 @@ class DAN(HistoryModel):
 
     def _columns(self, by_item: sparse.csr_array, popularity: np.ndarray, count: int) -> np.ndarray:
         """The first `count` columns of W, if these were the only items. `by_item` is X' Du^-b/2."""
-        gram, own = _gram(by_item), np.arange(count)
+        gram, own = gram_of(by_item), np.arange(count)
         dropout = self.own.dropout_prob
         gram[np.diag_indices_from(gram)] += self.own.reg_weight + dropout / (1 - dropout) * gram.diagonal()
-        columns = _inverse_columns(gram, count)
+        columns = inverse_columns(gram, count)
         columns *= -1 / (columns[own, own] * popularity[:count])
         columns *= popularity[:, None]
         columns[own, own] = 0
@@ -111,35 +112,6 @@ class DAN(HistoryModel):
         weights = sparse.csc_array((values.ravel(), rows.ravel(), starts), (self.n_items,) * 2).tocsr()
         weights.eliminate_zeros()
         return weights
-
-
-def _rows(matrix: sparse.csr_array) -> link_kernel.Rows:
-    return matrix.indptr, matrix.indices, matrix.data
-
-
-def _gram(by_item: sparse.csr_array) -> np.ndarray:
-    """A A', dense. It is made a few rows at a time, as it would take more room in sparse form."""
-    gram, by_user = np.empty((by_item.shape[0],) * 2, np.float32), by_item.T.tocsr()
-    for start in range(0, len(gram), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        (by_item[rows] @ by_user).toarray(out=gram[rows])
-    return gram
-
-
-def _inverse_columns(matrix: np.ndarray, count: int) -> np.ndarray:
-    """The first columns of a positive definite matrix's inverse. The matrix's memory is used for the work."""
-    factor, failure = lapack.spotrf(matrix.T, lower=False, overwrite_a=True)
-    if failure:
-        raise UserError("DAN's matrix cannot be inverted. Raise reg_weight or dropout_prob.")
-    if count < len(matrix):
-        return lapack.spotrs(
-            factor, np.eye(len(matrix), count, dtype=np.float32, order="F"), overwrite_b=True
-        )[0]
-    inverse = lapack.spotri(factor, overwrite_c=True)[0].T  # only its lower triangle is filled
-    for start in range(0, count, _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        inverse[rows, start:] += np.triu(inverse[start:, rows].T, 1)
-    return inverse
 
 
 def _like_items(normalised: sparse.csr_array, most: int) -> Iterator[np.ndarray]:

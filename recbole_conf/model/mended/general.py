@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from recbole.model.general_recommender import dgcf, ngcf, pop, ract
+from recbole.model.general_recommender import dgcf, pop, ract
 
 
 class Pop(pop.Pop):
@@ -17,18 +17,6 @@ class Pop(pop.Pop):
 
     def calculate_loss(self, interaction: Any) -> torch.Tensor:
         return self.fake_loss.sum() * 0
-
-
-class NGCF(ngcf.NGCF):
-    """Has no dropout at evaluation, which RecBole 1.2.0 leaves on."""
-
-    def __init__(self, config: Any, dataset: Any) -> None:
-        super().__init__(config, dataset)
-        self._training_dropout = config["message_dropout"]
-
-    def train(self, mode: bool = True) -> "NGCF":
-        self.message_dropout = self._training_dropout if mode else 0.0
-        return super().train(mode)
 
 
 class DGCF(dgcf.DGCF):
