@@ -162,7 +162,8 @@ class Trainer(StockTrainer):
         return loss
 
     def _validates(self, epoch: int) -> bool:
-        return bool(self.eval_step) and epoch % self.eval_step == 0
+        is_our_last = epoch == self.epochs and isinstance(self.model, Recommender)  # RecBole would lose it
+        return bool(self.eval_step) and (epoch % self.eval_step == 0 or is_our_last)
 
     def _note(self, score: float, epoch: int) -> bool:
         """Keep the weights if `score` is the best so far. Returns whether to stop."""
