@@ -53,7 +53,8 @@ def run(
             By default `Stack`.
         dataset: A dataset's name, the path of a ratings file, or a frame of ratings.
         config_file_list: YAML files of settings; a later file wins over an earlier one.
-        config_dict: Settings that win over the files.
+        config_dict: Settings that win over the files. Its key `scheduler` may give the address of a Dask
+            cluster, which then fits a forecast's windows and a stack's members.
 
     Raises:
         UserError: The settings or the data are wrong; the message says how to mend them.
@@ -63,7 +64,9 @@ def run(
     from recbole_conf.pipeline.execute import execute
 
     named = {key: value for key, value in (("model", model), ("dataset", dataset)) if value is not None}
-    return execute(resolve(config_file_list or (), config_dict or {}, named))
+    overrides = dict(config_dict or {})
+    scheduler = overrides.pop("scheduler", None)
+    return execute(resolve(config_file_list or (), overrides, named), scheduler=scheduler)
 
 
 def calibrate(

@@ -57,6 +57,7 @@ class Run(SavedRun):
         items: object = None,
         exclude: object = None,
         titles: TitleSource | None = None,
+        scheduler: str | None = None,
     ) -> pd.DataFrame:
         """Up to `k` items that each user has not had; by default for all users.
 
@@ -68,9 +69,10 @@ class Run(SavedRun):
             items: The only items that a list may hold, as ids, or as a file or frame that lists them.
             exclude: Likewise, items that no list may hold.
             titles: A file, frame or mapping of items' names, for the column `title`, over those that the run has.
+            scheduler: The address of a Dask cluster, on which the lists are then made.
         """
         options = k, min_confidence, min_precision, risk, held_out, history, items, exclude
-        lists = recommendations(self.fitted, users, *options)
+        lists = recommendations(self.fitted, users, *options, scheduler=scheduler)
         return _joined(with_titles(lists, titles_with(self.fitted, titles)))
 
     def promise(

@@ -36,6 +36,7 @@ def run(settings: tuple[str, ...]) -> None:
       --model          a name that `recbole-conf models` lists, or your module:Class; by default Stack
       --dataset        a name (looked up in data_path, then in RecBole, then downloaded) or a file's path
       --config_files   YAML files of the settings below
+      --scheduler      the address of a Dask cluster, to fit a forecast's windows and a stack's members
 
     Flags win over files, and files over defaults. Nested keys merge: --eval_args.order=TO. A model has
     settings and defaults of its own: `recbole-conf models UAMF`.
@@ -45,9 +46,10 @@ def run(settings: tuple[str, ...]) -> None:
     from recbole_conf.configure import resolve
     from recbole_conf.pipeline.execute import execute
 
+    scheduler = flags.pop("scheduler", None)
     setup = resolve(files, flags)
     logging.getLogger("recbole_conf").setLevel(setup.settings.run.state)
-    finished = execute(setup)
+    finished = execute(setup, scheduler=scheduler)
     try:
         click.echo(result_table(finished.result, setup.settings.evaluation.metric_decimal_place))
     finally:

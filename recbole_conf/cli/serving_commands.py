@@ -79,6 +79,7 @@ def predict(
 @option("--items", "FILE", "the only items that a list may hold: one id on each line, or a table of items")
 @option("--exclude", "FILE", "items that no list may hold")
 @option("--titles", "FILE", "items and their names, for the column title; by default those that the run has")
+@option("--scheduler", "ADDRESS", "make the lists on a Dask cluster")
 @_time_format
 @reading_options
 @_output

@@ -1,6 +1,5 @@
 """Running jobs in local processes or on a Dask cluster. Each yields (job, summary) as jobs end."""
 
-import logging
 import multiprocessing
 import os
 import signal
@@ -8,14 +7,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from importlib.util import find_spec
 from typing import Any
 
-from recbole_conf.core.errors import UserError
+from recbole_conf.cluster.connection import connected
 from recbole_conf.experiment.jobs import Job
 from recbole_conf.experiment.worker import Summary, run_job
-
-logger = logging.getLogger(__name__)
 
 _KILLED = {"error": "its process was killed, perhaps for lack of memory"}
 
@@ -60,20 +56,9 @@ def locally(jobs: Sequence[Job], count: int) -> Iterator[tuple[Job, Summary]]:
 
 
 def on_cluster(jobs: Sequence[Job], address: str) -> Iterator[tuple[Job, Summary]]:
-    if not find_spec("distributed"):
-        raise UserError("--scheduler needs another package: pip install 'dask[distributed]'")
-    from distributed import Client, as_completed
+    with connected(address) as client:
+        from distributed import as_completed
 
-    try:
-        client = Client(address, timeout=15, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise UserError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
-    with client:
-        if not client.nthreads():
-            logger.warning(
-                "The scheduler has no workers yet. Start one: dask worker %s --nthreads 1 --memory-limit 0",
-                address,
-            )
         futures = {client.submit(run_job, job, pure=False): job for job in jobs}
         for future in as_completed(futures, loop=client.loop):
             try:

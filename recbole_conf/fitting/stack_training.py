@@ -1,11 +1,13 @@
 """Training a stack's members."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from recbole_conf.assembly import build_model, build_recommender
 from recbole_conf.backend.dataset import Dataset
+from recbole_conf.cluster.workers import HERE, Workers
 from recbole_conf.configure import Setup
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
@@ -22,13 +24,14 @@ from recbole_conf.store.checkpoint import Checkpoint
 logger = logging.getLogger(__name__)
 
 Record = dict[str, Any]
+MemberFit = Callable[[int, Training, Checkpoint | None], Record]  # is given the member's number first
 
 
 class StackTraining:
     """Has the methods of `Training`. The networks that join the members are fitted with the calibrators."""
 
-    def __init__(self, setup: Setup, dataset: Dataset, history: Events) -> None:
-        self.setup, self.dataset, self.history = setup, dataset, history
+    def __init__(self, setup: Setup, dataset: Dataset, history: Events, workers: Workers = HERE) -> None:
+        self.setup, self.dataset, self.history, self.workers = setup, dataset, history, workers
         self.model = build_model(setup, dataset, history)
         self.earlier_members: list[Any] = []
 
@@ -66,25 +69,45 @@ class StackTraining:
         recommender = Calibration(combiner=combiner).applied_to(recommender)
         return valid_score(unflattered(recommender, fold, spares), fold, settings)
 
-    def _fit(
-        self, fit: Callable[[int, Training, Checkpoint | None], Record], checkpoint: Checkpoint | None
-    ) -> Record:
+    def _fit(self, fit: MemberFit, checkpoint: Checkpoint | None) -> Record:
         records: list[Record] = []
         members = member_setups(self.setup)
-        for number, setup in enumerate(members):
+        twins = [
+            next((n for n in range(number) if _learn_alike(members[n], setup)), None)
+            for number, setup in enumerate(members)
+        ]
+        start = partial(_member_training, members, self.dataset, self.history, self.earlier_members)
+        fitted = self.workers.map(
+            partial(_fitted_member, start, fit, checkpoint if self.workers.are_here else None),
+            [number for number, twin in enumerate(twins) if twin is None],
+        )
+        for number, (setup, twin) in enumerate(zip(members, twins, strict=True)):
             logger.info("Member %d of %d: %s.", number + 1, len(members), setup.spec.name)
-            member = Training(setup, self.dataset.configured(setup.config()), self.history)
-            if self.earlier_members:
-                member.start_from(self.earlier_members[number])
-            twin = next((n for n in range(number) if _learn_alike(members[n], setup)), None)
             if twin is None:
-                record = fit(number, member, checkpoint and checkpoint.of_part(f"member-{number + 1}"))
+                model, record = next(fitted)
             else:
-                record = records[twin]
-                member.model.load_other_parameter(_learned(self.model.members[twin]))
+                model, record = start(number).model, records[twin]
+                model.load_other_parameter(_learned(self.model.members[twin]))
             records.append({"model": setup.spec.name} | record)
-            self.model.members.append(member.model)
+            self.model.members.append(model)
         return {"epochs": 1, "best_epoch": 1, "history": [], "members": records}
+
+
+def _member_training(
+    members: Sequence[Setup], dataset: Dataset, history: Events, earlier_models: Sequence[Any], number: int
+) -> Training:
+    member = Training(members[number], dataset.configured(members[number].config()), history)
+    if earlier_models:
+        member.start_from(earlier_models[number])
+    return member
+
+
+def _fitted_member(
+    start: Callable[[int], Training], fit: MemberFit, checkpoint: Checkpoint | None, number: int
+) -> tuple[Any, Record]:
+    member = start(number)
+    record = fit(number, member, checkpoint and checkpoint.of_part(f"member-{number + 1}"))
+    return member.model, record
 
 
 def _learn_alike(first: Setup, second: Setup) -> bool:
@@ -101,5 +124,10 @@ def _learned(model: Any) -> Record:
     }
 
 
-def training_of(setup: Setup, dataset: Dataset, history: Events) -> Training | StackTraining:
-    return (StackTraining if setup.spec.abilities.has_members else Training)(setup, dataset, history)
+def training_of(
+    setup: Setup, dataset: Dataset, history: Events, workers: Workers = HERE
+) -> Training | StackTraining:
+    """`workers` fit a stack's members. Any other model is fitted in this process."""
+    if setup.spec.abilities.has_members:
+        return StackTraining(setup, dataset, history, workers)
+    return Training(setup, dataset, history)

@@ -2,11 +2,12 @@
 
 The model is fitted at the start of each window, and its answers are labelled with what that window then held.
 Calibrators learn from those labels, and go with a last fit on the whole log. Only one model is held at a time.
+The windows' fits need nothing of each other, so a cluster can do them at once.
 """
 
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from recbole_conf.assembly import is_folded_in, reads_sequences, require_memory,
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.forecast_plan import ForecastPlan
 from recbole_conf.backend.loading import note_repeats
+from recbole_conf.cluster.workers import HERE, Workers
 from recbole_conf.configure import Setup
 from recbole_conf.core.clock import date_of, span_in_words
 from recbole_conf.core.events import Events
@@ -37,13 +39,22 @@ from recbole_conf.splitting.backtest import CALIBRATION_WINDOWS
 from recbole_conf.splitting.split import Split
 from recbole_conf.splitting.splitters import AfterFirstEvent, ByRatio, LeaveOneOut, Order
 from recbole_conf.stack_members import with_members
-from recbole_conf.store.checkpoint import Checkpoint, once
+from recbole_conf.store.checkpoint import Checkpoint, is_done, once
 from recbole_conf.store.data_state import data_state, state_digest
 
 logger = logging.getLogger(__name__)
 
 Step = dict[str, Any]  # what is kept of a window once its model is gone
 _LAST_CALIBRATION, _TEST = CALIBRATION_WINDOWS - 1, CALIBRATION_WINDOWS  # among the windows
+
+
+@dataclass(frozen=True)
+class WindowFit:
+    """What a window's model said. `recommender` is there only if it is yet to be calibrated and measured."""
+
+    step: Step
+    recommender: CalibratedRecommender | None
+    seconds: dict[str, float]
 
 
 class ForecastRun:
@@ -80,28 +91,26 @@ class ForecastRun:
     def try_out(self, setup: Setup) -> float | None:
         """The score in the last calibration window, under other settings of the model and its training."""
         setup = self._completed(setup)
-        record = self._stop_early(setup, None) if stops_early(setup) else None
+        record = self._stop_early(setup, HERE, None) if stops_early(setup) else None
         window = self.plan.windows[_LAST_CALIBRATION]
         training = self._training(setup, window.dataset, window.fold.history)
         training.fit_like(record)
         return training.valid_score(window.fold)
 
-    def carry_out(self, path: Path, watch: Stopwatch) -> tuple[Fitted, Findings]:
+    def carry_out(self, path: Path, watch: Stopwatch, workers: Workers) -> tuple[Fitted, Findings]:
         setup, plan, record = self.setup, self.plan, None
         self.check(setup)
         require_memory(setup, plan.whole.history)
         if stops_early(setup):
             logger.info("Finding the number of epochs, on rows up to %s.", date_of(plan.backtest.cut_offs[0]))
             with watch.timing("fit"):
-                record = once(path, "epochs", partial(self._stop_early, setup))
+                record = once(path, "epochs", partial(self._stop_early, setup, workers))
 
-        steps: list[Step] = []
-        for number in range(len(plan.windows)):
-            steps.append(once(path, f"window-{number + 1}", partial(self._window, steps, record, watch)))
+        steps = self._backtest(path, record, watch, workers)
 
         self._announce(len(steps), plan.whole.history)
         with watch.timing("fit"):
-            training = self._training(setup, plan.whole.dataset, plan.whole.history)
+            training = self._training(setup, plan.whole.dataset, plan.whole.history, workers)
             last_record = training.fit_like(record, Checkpoint(path))
         with watch.timing("calibrate"):
             recommender = training.recommender(plan.log.event_for(plan.whole.history, plan.backtest.horizon))
@@ -149,15 +158,17 @@ class ForecastRun:
     def _completed(self, setup: Setup) -> Setup:
         return with_members(setup, self.plan.windows[0].fold.history, is_in_time=True)
 
-    def _training(self, setup: Setup, dataset: Dataset, history: Events) -> Training | StackTraining:
+    def _training(
+        self, setup: Setup, dataset: Dataset, history: Events, workers: Workers = HERE
+    ) -> Training | StackTraining:
         config = setup.config()
         if (
             setup.spec.abilities.predicts_ratings
         ):  # one calibrator serves all fits, so they need the same levels
             config = config.replace(fixed_scale=TrainingRatings(config, self.plan.whole.dataset).scale)
-        return training_of(setup, dataset.configured(config), history)
+        return training_of(setup, dataset.configured(config), history, workers)
 
-    def _stop_early(self, setup: Setup, checkpoint: Checkpoint | None) -> dict[str, Any]:
+    def _stop_early(self, setup: Setup, workers: Workers, checkpoint: Checkpoint | None) -> dict[str, Any]:
         """Train on nine tenths of the rows before the earliest cut-off, and validate on the rest.
 
         Where a model reads sequences, each user's last event there is the rest.
@@ -179,22 +190,43 @@ class ForecastRun:
             evaluation.valid_users,
             settings.data.repeatable and split.is_of_next_items,
         )
-        return self._training(setup, dataset.holding(pairs), split.train).find_epochs(
+        return self._training(setup, dataset.holding(pairs), split.train, workers).find_epochs(
             plan.stopping, checkpoint
         )
 
-    def _window(
-        self, earlier: Sequence[Step], record: Step | None, watch: Stopwatch, checkpoint: Checkpoint
-    ) -> Step:
-        number, settings = len(earlier), self.setup.settings
-        fold, methods = self.folds[number], settings.evaluation.calibration
-        self._announce(number, fold.history)
+    def _backtest(self, path: Path, record: Step | None, watch: Stopwatch, workers: Workers) -> list[Step]:
+        numbers = range(len(self.plan.windows))
+        fits = workers.map(
+            partial(self._fit_window, record, path if workers.are_here else None),
+            [number for number in numbers if not is_done(path, _step_name(number))],
+        )
+        steps: list[Step] = []
+        for number in numbers:
+            steps.append(once(path, _step_name(number), lambda _: self._next_window(steps, fits, watch)))
+        return steps
+
+    def _fit_window(self, record: Step | None, folder: Path | None, number: int) -> WindowFit:
+        """`folder` is where its epochs are saved."""
+        fold, watch = self.folds[number], Stopwatch()
         with watch.timing("fit"):
             training = self._training(self.setup, self.plan.windows[number].dataset, fold.history)
-            training.fit_like(record, checkpoint)
+            training.fit_like(record, Checkpoint(folder, _step_name(number)) if folder else None)
         with watch.timing("calibrate"):
             recommender = training.recommender(fold.event)
             step = self._gather(training, recommender, number)
+        return WindowFit(step, recommender if number >= _LAST_CALIBRATION else None, watch.seconds)
+
+    def _next_window(self, earlier: Sequence[Step], fits: Iterator[WindowFit], watch: Stopwatch) -> Step:
+        """Its fit, with all that depends on the earlier windows."""
+        number, settings = len(earlier), self.setup.settings
+        fold, methods = self.folds[number], settings.evaluation.calibration
+        self._announce(number, fold.history)
+        fit = next(fits)
+        watch.add(fit.seconds)
+        step, recommender = fit.step, fit.recommender
+        if recommender is None:
+            return step
+        with watch.timing("calibrate"):
             if number == _LAST_CALIBRATION:
                 step["calibration"] = evidence.learn([*earlier, step], recommender, settings).state()
         with watch.timing("evaluate"):
@@ -232,3 +264,7 @@ class ForecastRun:
             len(history),
             moment,
         )
+
+
+def _step_name(number: int) -> str:
+    return f"window-{number + 1}"

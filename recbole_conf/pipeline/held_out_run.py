@@ -9,6 +9,7 @@ import numpy as np
 from recbole_conf.assembly import is_folded_in, reads_sequences, takes_histories
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.loading import plan_of, split_source
+from recbole_conf.cluster.workers import Workers
 from recbole_conf.configure import Setup
 from recbole_conf.evaluation import evidence
 from recbole_conf.evaluation.calibrate import Calibration, can_spare
@@ -50,10 +51,12 @@ class HeldOutRun:
         training.fit_until_no_gain(fold)
         return training.valid_score(fold)
 
-    def carry_out(self, path: Path, watch: Stopwatch) -> tuple[Fitted, Findings]:
+    def carry_out(self, path: Path, watch: Stopwatch, workers: Workers) -> tuple[Fitted, Findings]:
         setup, settings, names = self.setup, self.setup.settings, self.dataset.vocabularies
+        if not (workers.are_here or setup.spec.abilities.has_members):
+            logger.warning("This run is no forecast and no stack, so it has nothing to send to the cluster.")
         with watch.timing("fit"):
-            training = training_of(setup, self.dataset, self.split.train)
+            training = training_of(setup, self.dataset, self.split.train, workers)
             unrated = sum(len(part) - len(part.rated) for part in self.split.parts.values())
             if unrated and setup.spec.abilities.predicts_ratings:
                 logger.warning(
@@ -82,7 +85,7 @@ class HeldOutRun:
             with watch.timing("refit"):
                 refit = Refit(fitted, record)
                 del training, recommender, fitted  # so that only one model is held at a time
-                fitted = refit.carry_out(setup, self.dataset, Checkpoint(path, "refit"))
+                fitted = refit.carry_out(setup, self.dataset, Checkpoint(path, "refit"), workers)
 
         fold, recommender = plan_of(fitted.split, names, settings).test, fitted.recommender
         with watch.timing("evaluate"):

@@ -3,7 +3,7 @@
 import logging
 import platform
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -39,7 +39,11 @@ class Stopwatch:
     def timing(self, step: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self.seconds[step] = round(self.seconds.get(step, 0) + time.perf_counter() - start, 3)
+        self.add({step: time.perf_counter() - start})
+
+    def add(self, seconds: Mapping[str, float]) -> None:
+        for step, more in seconds.items():
+            self.seconds[step] = round(self.seconds.get(step, 0) + more, 3)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.loading import plan_of
 from recbole_conf.calibration.same_level import odds_factor_between
+from recbole_conf.cluster.workers import Workers
 from recbole_conf.configure import Setup
 from recbole_conf.evaluation.calibrate import Calibration
 from recbole_conf.evaluation.samples import promise_depth
@@ -40,7 +41,9 @@ class Refit:
         depth = promise_depth(first.settings.evaluation.topk)
         self.lists = validation_lists(first, depth, are_kept=True) if first.recommender.calibrators else []
 
-    def carry_out(self, setup: Setup, training_rows: Dataset, checkpoint: Checkpoint) -> Fitted:
+    def carry_out(
+        self, setup: Setup, training_rows: Dataset, checkpoint: Checkpoint, workers: Workers
+    ) -> Fitted:
         logger.info("Fitting again, with the validation rows.")
         split = replace(self.split, is_refitted=True)
         if len(split.valid) > _LARGE_SHARE * len(split.train):
@@ -51,7 +54,7 @@ class Refit:
         if setup.spec.abilities.predicts_ratings:  # the calibrator needs the levels that it was fitted on
             scale = TrainingRatings(dataset.config, training_rows).scale
             dataset = dataset.configured(dataset.config.replace(fixed_scale=scale))
-        training = training_of(setup, dataset, split.learned)
+        training = training_of(setup, dataset, split.learned, workers)
         training.fit_like(self.record, checkpoint)
 
         def fitted_with(split: Split) -> Fitted:

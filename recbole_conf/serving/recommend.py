@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from recbole_conf.cluster.workers import workers_at
 from recbole_conf.core.arrays import Columns, concatenate
 from recbole_conf.core.errors import UserError
+from recbole_conf.core.own_code import as_source, is_source
 from recbole_conf.serving import wording
 from recbole_conf.serving.asked import Asked, asked_by_history
 from recbole_conf.serving.fitted import Fitted
@@ -51,6 +54,7 @@ def recommendations(
     items: object = None,
     exclude: object = None,
     reading: Mapping[str, object] | None = None,
+    scheduler: str | None = None,
 ) -> Iterator[pd.DataFrame]:
     """The lists of a block of users at a time, in the order asked for. `Run.recommend` explains the arguments."""
     if history is not None and min_precision is not None:
@@ -62,12 +66,13 @@ def recommendations(
     asked = _asked(fitted, users, history, reading or {})
     _say_what_is_stated(fitted, asked, rules)
     served, expected, n_listed = 0, 0.0, 0
-    for block in fitted.recommender.blocks(len(asked.ids)):
-        lists = lists_of(fitted, asked[block], rules)
-        yield _frame(lists)
-        if rules.threshold is not None:
-            served, n_listed = served + len(pd.unique(lists["user_id"])), n_listed + len(lists["rank"])
-            expected += lists["confidence"].sum()
+    blocks = list(fitted.recommender.blocks(len(asked.ids)))
+    with workers_at(scheduler, _own_sources(fitted)) as workers:
+        for lists in workers.map(partial(_lists_of_block, fitted, asked, rules), blocks):
+            yield _frame(lists)
+            if rules.threshold is not None:
+                served, n_listed = served + len(pd.unique(lists["user_id"])), n_listed + len(lists["rank"])
+                expected += lists["confidence"].sum()
     if rules.threshold is not None:
         logger.info(
             "%d of %d users got a list. Of the %d items listed, about %.*f should be hits.",
@@ -125,6 +130,16 @@ def lists_of(fitted: Fitted, asked: Asked, rules: ListRules) -> Columns:
         | {name: lists[name][kept] for name in ("rank", *_NUMBERS)}
         | {"known": asked.queries.users[rows] > 0}
     )
+
+
+def _lists_of_block(fitted: Fitted, asked: Asked, rules: ListRules, block: slice) -> Columns:
+    return lists_of(fitted, asked[block], rules)
+
+
+def _own_sources(fitted: Fitted) -> list[str]:
+    """The classes that the user gave in order to open the run. Only its folder names a loss or a metric."""
+    model = [str(as_source(fitted.spec.source))] if fitted.spec.origin == "user" else []
+    return [*model, *filter(is_source, fitted.settings.evaluation.calibration)]
 
 
 def _frame(lists: Columns) -> pd.DataFrame:

@@ -40,13 +40,22 @@ class Checkpoint:
 
 def once(folder: Path, name: str, step: Callable[[Checkpoint], dict[str, Any]]) -> dict[str, Any]:
     """What `step` returns, which must be plain values and arrays. If it finished before, it is not run again."""
-    path, checkpoint = folder / f"checkpoint-{name}-done.safetensors", Checkpoint(folder, name)
+    path, checkpoint = _result_file(folder, name), Checkpoint(folder, name)
     if path.exists():
         logger.info("Going on after the step '%s', saved in %s.", name, folder)
         return _read(path, dict)
     tensors.write(path, found := step(checkpoint))
     checkpoint.path.unlink(missing_ok=True)
     return found
+
+
+def is_done(folder: Path, name: str) -> bool:
+    """Whether `once` would skip this step."""
+    return _result_file(folder, name).exists()
+
+
+def _result_file(folder: Path, name: str) -> Path:
+    return folder / f"checkpoint-{name}-done.safetensors"
 
 
 def _read(path: Path, use: Callable[[Any], Any]) -> Any:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from recbole_conf.cluster.connection import ClusterError
 from recbole_conf.core.errors import UserError
 from recbole_conf.io.writing import WriteError, write_file
 from recbole_conf.settings.sections import Settings
@@ -71,7 +72,7 @@ def claim(settings: Settings, fingerprint: str, last_file: str | None = None) ->
         try:
             yield path
         except UserError as error:
-            if not isinstance(error, WriteError):  # it would only fail again
+            if not isinstance(error, WriteError | ClusterError):  # it would only fail again
                 _drop_checkpoints(path)
             raise
     finally:

@@ -1,0 +1,1 @@
+"""Doing the parts of a job in this process or on a Dask cluster."""
