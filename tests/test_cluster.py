@@ -25,6 +25,7 @@ from recbole_conf.serving.recommend import recommendations
 distributed = pytest.importorskip("distributed")
 
 LOG = made_up_log(users=120, items=40)
+DONE = "executing", "memory"  # a task's change of state in a worker's log
 OWN_MODEL = '''
 import torch
 from recbole.model.general_recommender import BPR
@@ -75,9 +76,6 @@ class Cluster:
             return len({step[0] for step in steps if step[0].startswith("perform") and step[1:3] == DONE})
 
         return pd.Series(self.client.run(count))
-
-
-DONE = "executing", "memory"
 
 
 def wait_for(condition):

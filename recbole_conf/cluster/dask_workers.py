@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from recbole_conf.cluster.connection import ClusterError
 from recbole_conf.cluster.parcel import Parcel, packed, unpacked
-from recbole_conf.cluster.worker_task import perform
 from recbole_conf.core.version import __version__
 
 if TYPE_CHECKING:
@@ -22,6 +21,13 @@ if TYPE_CHECKING:
 
 _TASKS_AHEAD = 4  # for each worker; it bounds the results that wait for an earlier one
 _MOST_PARTS_IN_TASK = 16  # many small parts share the cost of a task
+
+
+def perform(parcel: Parcel, parts: bytes, log_level: int) -> bytes:
+    """The scheduler imports this module in order to read a task, and is spared torch."""
+    from recbole_conf.cluster.worker_task import replies_to
+
+    return replies_to(parcel, parts, log_level)
 
 
 class DaskWorkers:

@@ -40,7 +40,7 @@ class Reply:
         return self.result
 
 
-def perform(parcel: Parcel, parts: bytes, log_level: int) -> bytes:
+def replies_to(parcel: Parcel, parts: bytes, log_level: int) -> bytes:
     """A `Reply` for each part."""
     with _ONE_AT_A_TIME, patches.quiet():
         work, surroundings = parcel.contents
