@@ -12,6 +12,7 @@ from recbole_conf.core.arrays import Columns, concatenate
 from recbole_conf.core.chance import scrambled, uniform
 from recbole_conf.distributions import Distribution, Gaussian, Masses, RatingScale
 from recbole_conf.evaluation.rating_metrics import as_pairs
+from recbole_conf.evaluation.row_threads import by_rows
 from recbole_conf.recommender.calibrated import Assessment, CalibratedRecommender
 from recbole_conf.recommender.rating_predictor import RatingPredictor
 from recbole_conf.splitting.folds import Fold
@@ -112,7 +113,7 @@ def labelled_pairs(assessment: Assessment, fold: Fold, chosen: UserSample) -> Co
     users = assessment.queries.users
     keys = chosen.keys[users]
     scores = assessment.hit_features.open_scores.cpu().numpy()
-    order, widths = np.argsort(scores)[:, ::-1], _band_widths(scores.shape[1])
+    order, widths = by_rows(np.argsort, scores)[:, ::-1], _band_widths(scores.shape[1])
     bands, starts = np.arange(len(widths)), np.cumsum(widths) - widths
 
     chance = np.clip(30 / (starts + 1), chosen.deep_share, 1)

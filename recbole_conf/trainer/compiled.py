@@ -41,7 +41,7 @@ class CompiledTrainer(Trainer):
 
     def take_steps(self, triples: np.ndarray, bounds: np.ndarray) -> float:
         """One for each batch, as `draw_triples` gives them. Returns the sum of their losses."""
-        backbone, (group,) = self.model.backbone, self.optimizer.param_groups
+        backbone, adam = self.model.backbone, self.optimizer
         vectors = self._tables(backbone.reg_weight, backbone.user_embedding, backbone.item_embedding)
         precisions, variances = (
             (*vectors, vectors[0]),
@@ -58,9 +58,9 @@ class CompiledTrainer(Trainer):
             np.zeros((self.model.n_users + self.model.n_items, 2), np.float32),
         )
         uses, tables = item_uses(triples, bounds, self.model.n_items), vectors + precisions
-        progress, threads = (group["steps"], group["lr"]), torch.get_num_threads()
+        progress, threads = (adam.steps, adam.learning_rate), torch.get_num_threads()
         train(triples, uses, bounds, *progress, tables, self._losses, gaussian, scratch, threads)
-        group["steps"] += len(bounds) - 1
+        adam.steps += len(bounds) - 1
         return float(scratch.totals[:, 0].sum(dtype=float))
 
     @cached_property
