@@ -22,6 +22,7 @@ SECTIONS = {
     "step": scale.step,
     "scale": scale.growth,
     "catalogue": scale.catalogue,
+    "largest": scale.largest,
 }
 
 if __name__ == "__main__":

@@ -1,6 +1,10 @@
 """Time and memory on made-up, long-tailed data."""
 
+import json
 import resource
+import shutil
+import subprocess
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
@@ -10,17 +14,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
+from pyarrow import parquet
 
 from benchmarks.speed import Bench, Ours, timed
 from recbole_conf.backend import patches
 from recbole_conf.evaluation.calibrate import calibrate_lists, calibrate_ratings
 
 SIZES = [(1_000_000, 10_000, 11_000), (10_000_000, 100_000, 35_000), (20_000_000, 200_000, 50_000)]
+LARGEST = {"UAMF": (100_000_000, 1_000_000, 100_000), "Stack": (20_000_000, 200_000, 50_000)}
+_PARTS = 20  # in which a largest file is made
 
 
-def made_up(rows: int, users: int, items: int) -> pd.DataFrame:
+def made_up(rows: int, users: int, items: int, seed: int = 0) -> pd.DataFrame:
     """Activity is log-normal and popularity a power law; ratings follow one hidden factor."""
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng(seed)
     activity, popularity = generator.lognormal(size=users), (np.arange(items) + 20.0) ** -0.8
     user = np.repeat(np.arange(users), generator.multinomial(int(rows * 1.15), activity / activity.sum()))
     item = generator.permutation(
@@ -70,6 +78,43 @@ def growth(bench: Bench) -> None:
                 f"{name} {value:.3g} (x{value / base[name]:.1f})" for name, value in found.items()
             )
             print(f"{model}, {size[0]:,} rows: {figures}", flush=True)
+
+
+def _write_in_parts(path: Path, size: tuple[int, int, int]) -> None:
+    """Each part has users of its own, and all have the same popular items."""
+    rows, users, items = size[0] // _PARTS, size[1] // _PARTS, size[2]
+    schema = pyarrow.schema(
+        {"user_id": pyarrow.int64(), "item_id": pyarrow.int64(), "rating": pyarrow.float64()}
+    )
+    with parquet.ParquetWriter(path, schema) as writer:
+        for number in range(_PARTS):
+            part = made_up(rows, users, items, seed=number)
+            part["user_id"] += number * users
+            writer.write_table(pyarrow.Table.from_pandas(part, schema, preserve_index=False))
+
+
+def _command(*arguments: str) -> str:
+    """The seconds and the peak memory of a command, which must be this process's only child."""
+    command = [sys.executable, "-m", "recbole_conf", *arguments]
+    seconds = timed(lambda: subprocess.run(command, stdout=subprocess.DEVNULL, check=True))
+    return f"{seconds:.0f} s, {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.1f} GB"
+
+
+def largest(bench: Bench) -> None:
+    """The real commands: a run of one epoch from Parquet, and then lists for 1,000 users."""
+    path, folder = Path("made-up.parquet").absolute(), Path("largest").absolute()
+    users = ",".join(map(str, range(1000)))
+    for model, size in LARGEST.items():
+        _apart(_write_in_parts, path, size)
+        for command in (
+            ("run", f"--model={model}", f"--dataset={path}", "--epochs=1", f"--output_dir={folder}"),
+            ("recommend", str(folder), f"--users={users}"),
+        ):
+            print(f"{model}, {size[0]:,} rows, {command[0]}: {_apart(_command, *command)}", flush=True)
+        print(
+            f"{model}, the run's own seconds: {json.loads((folder / 'result.json').read_bytes())['seconds']}"
+        )
+        shutil.rmtree(folder)
 
 
 @patches.quiet()
