@@ -21,6 +21,7 @@ from recbole.utils import FeatureSource, FeatureType
 from recbole_conf.backend.locate import Location
 from recbole_conf.core.errors import UserError, suggest
 from recbole_conf.core.events import Events
+from recbole_conf.core.pairs import are_repeated
 from recbole_conf.core.vocabulary import Vocabularies, Vocabulary
 from recbole_conf.io.table import Table, whole_file
 from recbole_conf.settings.checking import checked
@@ -71,8 +72,8 @@ class Dataset(StockDataset):
         Args:
             keep: Which row of a repeated pair stays, `first` or `last`; None for all of them.
         """
-        dataset = self._copy_of(self.inter_feat.copy() if rows is None else self.inter_feat.iloc[rows])
-        dataset.keep = keep
+        dataset = self._copy_of(self.inter_feat if rows is None else self.inter_feat.iloc[rows])
+        dataset.keep, dataset.written_ratings = keep, {}
         with _checks_of_recbole():
             if dataset.benchmark_filename_list is not None:
                 dataset._remove_benchmark_repeats()
@@ -110,7 +111,7 @@ class Dataset(StockDataset):
         """A copy without the rows that `val_interval` removes. That filter looks at no other row."""
         if not self.config["val_interval"]:
             return self
-        dataset = self._copy_of(self.inter_feat.copy())
+        dataset = self._copy_of(self.inter_feat)
         dataset.feat_name_list = dataset._build_feat_name_list()
         dataset._filter_by_field_value()
         dataset.filtered_out = self.inter_feat.drop(dataset.inter_feat.index)
@@ -169,13 +170,15 @@ class Dataset(StockDataset):
         )
 
     def holding(self, events: Events) -> Dataset:
-        """A copy with these events as its only rows. It is all that a model sees."""
+        """A copy with these events as its only rows. It is all that a model sees. It shares their ids' arrays."""
         ratings = None if events.ratings is None else events.ratings.astype(np.float32)
         columns = dict(
             zip(self.event_fields, (events.users, events.items, ratings, events.times), strict=True)
         )
         columns |= events.extras
-        return self.copy(Interaction({name: torch.tensor(v) for name, v in columns.items() if v is not None}))
+        arrays = {name: np.require(v, requirements="CW") for name, v in columns.items() if v is not None}
+        to_tensor = {self.uid_field: torch.from_numpy, self.iid_field: torch.from_numpy}
+        return self.copy(Interaction({k: to_tensor.get(k, torch.tensor)(v) for k, v in arrays.items()}))
 
     def _load_data(self, token: str, dataset_path: str) -> None:
         super()._load_data(self.location.stem, str(self.location.folder))
@@ -220,7 +223,8 @@ class Dataset(StockDataset):
         unwanted = (self.config["unload_col"] or {}).get(kind) or []
         origin = filepath if isinstance(filepath, pd.DataFrame) else whole_file(Path(filepath))
         self.sources += [] if isinstance(origin, pd.DataFrame) else [origin.path.absolute()]
-        table = Table(origin, settings, self._id_columns(kind), None if wanted == "*" else wanted, unwanted)
+        fields = None if wanted == "*" else wanted
+        table = Table(origin, settings, self._id_columns(kind), fields, unwanted, codes_ids=kind == "inter")
         frame, types = table.read(), table.types
         if not table.is_atomic:
             logger.info("%s", table.describe())
@@ -265,7 +269,10 @@ class Dataset(StockDataset):
         if self.config["rm_dup_inter"] and self.time_field in rows:
             # With this key set RecBole also reorders the rows, and the split depends on their order.
             self.inter_feat = rows.sort_values(self.time_field)
-        repeated = rows[rows.duplicated([self.uid_field, self.iid_field], keep=False)]
+        users, items = (
+            rows[field].astype("category").cat.codes.to_numpy() for field in self.event_fields[:2]
+        )
+        repeated = rows[are_repeated(users, items)]
         if len(dropped := repeated.index.difference(self._surviving(repeated))):
             self.inter_feat = self.inter_feat.drop(dropped)
             self.n_repeats, kept = len(dropped), "earliest" if self.keep == "first" else "latest"
@@ -290,6 +297,12 @@ class Dataset(StockDataset):
         }
         super()._filter_by_field_value()
 
+    def _filter_by_inter_num(self) -> None:
+        if self.config["user_inter_num_interval"] or self.config["item_inter_num_interval"]:
+            # RecBole counts the ids one by one, which is very slow on a categorical.
+            self.inter_feat = self.inter_feat.astype(dict.fromkeys(self.event_fields[:2], object))
+        super()._filter_by_inter_num()
+
     def _reset_index(self) -> None:
         if self.inter_feat.empty:
             raise NoRowsLeft(
@@ -310,20 +323,21 @@ class Dataset(StockDataset):
         ]
 
     def _concat_remaped_tokens(self, remap_list: list[Any]) -> tuple[np.ndarray, np.ndarray]:
-        tokens = [
-            feat[field].to_numpy(object) if ftype == FeatureType.TOKEN else np.concatenate(list(feat[field]))
-            for feat, field, ftype in remap_list
-        ]
-        return np.concatenate(tokens), np.cumsum([len(part) for part in tokens])[:-1]
+        return _end_to_end([np.asarray(_tokens_of(*column), object) for column in remap_list])
 
     def _remap(self, remap_list: list[Any]) -> None:
+        """Tokens are numbered as they first appear. Only each column's distinct ones are compared as text."""
         if not remap_list:
             return
-        tokens, ends = self._concat_remaped_tokens(remap_list)
+        factorized = [pd.factorize(_tokens_of(*column)) for column in remap_list]
+        tokens, ends = _end_to_end([np.asarray(own, object) for _, own in factorized])
         codes, distinct = pd.factorize(tokens)
         id_token = np.array(["[PAD]", *distinct], dtype=object)
         token_id = {token: number for number, token in enumerate(id_token)}
-        for (feat, field, ftype), ids in zip(remap_list, np.split(codes + 1, ends), strict=True):
+        for (feat, field, ftype), (places, _), numbers in zip(
+            remap_list, factorized, np.split(codes + 1, ends), strict=True
+        ):
+            ids = np.append(numbers, 0)[places]  # a gap's place is -1
             self.field2id_token.setdefault(field, id_token)
             self.field2token_id.setdefault(field, token_id)
             if ftype == FeatureType.TOKEN:
@@ -341,7 +355,7 @@ class Dataset(StockDataset):
 
     def _normalize(self) -> None:
         """Rescale side features only, so that ratings and times stay as the user wrote them."""
-        exact = self.inter_feat.filter([self.rating_field, self.time_field]).copy()
+        exact = self.inter_feat.filter([self.rating_field, self.time_field])
         super()._normalize()
         self.inter_feat[list(exact)] = exact
 
@@ -352,6 +366,15 @@ class Dataset(StockDataset):
         columns = super()._dataframe_to_interaction(data.drop(columns=plain)).interaction
         columns |= {field: torch.tensor(data[field].to_numpy()) for field in plain}
         return Interaction(columns)
+
+
+def _tokens_of(feat: pd.DataFrame, field: str, kind: FeatureType) -> pd.Series | np.ndarray:
+    return feat[field] if kind == FeatureType.TOKEN else np.concatenate(list(feat[field]))
+
+
+def _end_to_end(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The parts as one array, and the positions at which to split it again."""
+    return np.concatenate(parts), np.cumsum([len(part) for part in parts])[:-1]
 
 
 def source_name(source: FeatureSource | str) -> str:

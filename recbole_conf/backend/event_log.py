@@ -102,7 +102,7 @@ class EventLog:
     def tables(self, backtest: Backtest) -> dict[str, pd.DataFrame]:
         """The parts of the log with their original ids, and their times as they were written."""
         written = self.source.inter_feat[self.source.time_field].to_numpy()[self.order]
-        whole = self.names.frame(replace(self.events, times=written))
+        whole = self.names.frame(replace(self.events, times=written), is_compact=True)
         is_used = ~(self.seconds > self.end)
         return {name: whole[rows & is_used] for name, rows in backtest.parts(self.seconds).items()}
 

@@ -49,7 +49,9 @@ def judge_ratings(source: Dataset, settings: Settings, predicts_ratings: bool) -
     field = settings.data.RATING_FIELD
     if settings.data.event_kinds:
         return _with_kinds(source, settings, predicts_ratings)
-    if source.written_ratings and len(ratings := pd.concat(source.written_ratings)):
+    if any(map(len, written := list(source.written_ratings.values()))):
+        may_refuse = settings.data.rating_scale or predicts_ratings  # only then is each rating's place needed
+        ratings = pd.concat(source.written_ratings) if may_refuse else pd.concat(written, ignore_index=True)
         if field in (settings.data.val_interval or {}):
             ratings = ratings[source.passes(field, ratings)]
         rating_checks.describe_scale(ratings)
@@ -58,7 +60,7 @@ def judge_ratings(source: Dataset, settings: Settings, predicts_ratings: bool) -
         elif predicts_ratings:
             rating_checks.require_plain_scale(ratings, settings.model)
     source.has_dislikes = field in source.inter_feat and are_likes_and_dislikes(
-        source.inter_feat[field].dropna().to_numpy()
+        source.inter_feat[field].to_numpy()
     )
     if not source.has_dislikes:
         return settings

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,13 +10,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from recbole_conf.core.pairs import PairSet
+from recbole_conf.core.pairs import PairSet, grouping_order
 from recbole_conf.core.queries import Histories, Queries
 
 
 def are_likes_and_dislikes(ratings: np.ndarray) -> bool:
-    """Whether the levels are 1, and 0, -1 or both."""
-    levels = set(pd.unique(ratings))
+    """Whether the levels are 1, and 0, -1 or both. A gap is no level."""
+    levels = {level for level in pd.unique(ratings).tolist() if not math.isnan(level)}
     return 1 in levels and len(levels) > 1 and levels <= {-1, 0, 1}
 
 
@@ -120,7 +121,7 @@ class Events:
     @cached_property
     def has_dislikes(self) -> bool:
         """Whether a rating below 1 is a dislike. There are none on a scale such as stars."""
-        return self.ratings is not None and are_likes_and_dislikes(self.ratings[~np.isnan(self.ratings)])
+        return self.ratings is not None and are_likes_and_dislikes(self.ratings)
 
     @cached_property
     def disliked(self) -> PairSet:
@@ -176,13 +177,13 @@ class Events:
 
     @cached_property
     def _histories(self) -> Histories:
-        by_user = self.take(np.argsort(self.users, kind="stable"))
+        """They share these arrays if each user's events stand together, as they do in most splits."""
         counts = np.bincount(self.users, minlength=self.shape[0])
-        return Histories(
-            by_user.items,
-            by_user.ratings,
-            by_user.times,
-            np.cumsum(counts) - counts,
-            counts,
-            self.are_weights,
-        )
+        is_first = np.ones(len(self), bool)
+        is_first[1:] = self.users[1:] != self.users[:-1]
+        if np.count_nonzero(is_first) == np.count_nonzero(counts):
+            by_user, starts = self, np.zeros_like(counts)
+            starts[self.users[is_first]] = np.flatnonzero(is_first)
+        else:
+            by_user, starts = self.take(grouping_order(self.users)), np.cumsum(counts) - counts
+        return Histories(by_user.items, by_user.ratings, by_user.times, starts, counts, self.are_weights)

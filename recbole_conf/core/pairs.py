@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_BLOCKS = 32  # of users, where a step takes many times the memory of the pairs that it works on
 
 
 def spans(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -15,26 +16,68 @@ def spans(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return runs, np.arange(len(runs)) + (starts - np.cumsum(counts) + counts)[runs]
 
 
+def grouping_order(groups: np.ndarray) -> np.ndarray:
+    """The stable argsort of numbers such as users', several times as fast as numpy's."""
+    keys = np.multiply(groups, len(groups), dtype=np.int64)
+    keys += np.arange(len(groups))
+    keys.sort()
+    keys %= max(len(groups), 1)
+    return keys
+
+
+def are_repeated(users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """For each row, whether another has the same pair."""
+    shape = int(users.max(initial=0)) + 1, int(items.max(initial=0)) + 1
+    keys = _keys_of(users, items, shape)
+    keys.sort()
+    repeats = PairSet(*np.divmod(keys[1:][keys[1:] == keys[:-1]], shape[1]), shape)
+    del keys
+    return repeats.contains(users, items) if len(repeats) else np.zeros(len(users), bool)
+
+
+def _keys_of(users: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """A number for each pair, in a new array."""
+    return np.asarray(users, np.int64) * shape[1] + items
+
+
 class PairSet:
-    """Distinct pairs, sorted by user and then item, as in a CSR matrix. Id 0 is RecBole's padding."""
+    """Distinct pairs, sorted by user and then item, as in a CSR matrix. Id 0 is RecBole's padding.
+
+    Of each pair only the item is held, until `users` or `keys` are asked for.
+    """
 
     def __init__(self, users: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> None:
-        self.shape = shape
-        keys = np.sort(self._key(users, items))
-        self.keys = keys[np.diff(keys, prepend=-1) != 0]
-        self.users, self.items = np.divmod(self.keys, shape[1])
-        self.counts = np.bincount(self.users, minlength=shape[0])
-        self.starts = np.cumsum(self.counts) - self.counts
+        self._hold(_keys_of(users, items, shape), shape)
+
+    def _hold(self, keys: np.ndarray, shape: tuple[int, int]) -> None:
+        """`keys` are overwritten."""
+        keys.sort()
+        if (is_repeat := keys[1:] == keys[:-1]).any():
+            keys = keys[np.r_[True, ~is_repeat]]
+        bounds = np.searchsorted(keys, np.arange(shape[0] + 1) * shape[1])
+        self.shape, self.starts, self.counts = shape, bounds[:-1], np.diff(bounds)
+        self.items = np.remainder(keys, shape[1], out=keys)
 
     @classmethod
     def empty(cls, shape: tuple[int, int]) -> PairSet:
         return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), shape)
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self.items)
 
     def __or__(self, other: PairSet) -> PairSet:
-        return PairSet(np.r_[self.users, other.users], np.r_[self.items, other.items], self.shape)
+        union = PairSet.empty(self.shape)
+        union._hold(np.concatenate([part._new_keys(self.shape) for part in (self, other)]), self.shape)
+        return union
+
+    @cached_property
+    def users(self) -> np.ndarray:
+        return np.repeat(np.arange(self.shape[0]), self.counts)
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """user * the number of items + item, ascending."""
+        return self._new_keys(self.shape)
 
     @cached_property
     def item_counts(self) -> np.ndarray:
@@ -56,10 +99,10 @@ class PairSet:
 
     def position(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Where each pair stands in the set; the pairs must be in it."""
-        return np.searchsorted(self.keys, self._key(users, items))
+        return np.searchsorted(self.keys, _keys_of(users, items, self.shape))
 
     def contains(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        keys = self._key(users, items)
+        keys = _keys_of(users, items, self.shape)
         # Most queries miss, and a hashed table rules them out far faster than a binary search.
         found = self._table[self._slot(keys)]
         maybe = keys[found]
@@ -73,20 +116,37 @@ class PairSet:
         default), and return the item at each offset. Uniform offsets thus sample without rejection."""
         if weights is None:
             weights = np.minimum(np.arange(self.shape[1]), 1)
-        ends = np.cumsum(weights)
-        before = np.r_[0, np.cumsum(weights[self.items])]
-        own_before = before[:-1] - before[self.starts[self.users]]
-        free_before = ends[self.items] - weights[self.items] - own_before
-        stride = ends[-1] + 1
-        passed = np.searchsorted(self.users * stride + free_before, users * stride + offsets, side="right")
-        return np.searchsorted(ends, offsets + before[passed] - before[self.starts[users]], side="right")
+        found, size = np.zeros(len(users), np.int64), -(-self.shape[0] // _BLOCKS)
+        for first in range(0, self.shape[0], size):
+            rows = np.flatnonzero((users >= first) & (users < first + size))
+            found[rows] = self._unseen_in(
+                slice(first, first + size), users[rows] - first, offsets[rows], weights
+            )
+        return found
 
-    def _key(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return np.asarray(users, np.int64) * self.shape[1] + items
+    def _unseen_in(
+        self, block: slice, users: np.ndarray, offsets: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """`users` are numbered within their block."""
+        counts, first = self.counts[block], self.starts[block.start]
+        starts, items = self.starts[block] - first, self.items[first : first + counts.sum()]
+        owners, ends = np.repeat(np.arange(len(counts)), counts), np.cumsum(weights)
+        before = np.r_[0, np.cumsum(weights[items])]
+        own_before = before[:-1] - before[starts[owners]]
+        free_before = ends[items] - weights[items] - own_before
+        stride = ends[-1] + 1
+        passed = np.searchsorted(owners * stride + free_before, users * stride + offsets, side="right")
+        return np.searchsorted(ends, offsets + before[passed] - before[starts[users]], side="right")
+
+    def _new_keys(self, shape: tuple[int, int]) -> np.ndarray:
+        keys = np.repeat(np.arange(self.shape[0]) * shape[1], self.counts)
+        keys += self.items
+        return keys
 
     def _slot(self, keys: np.ndarray) -> np.ndarray:
-        bits = len(self).bit_length() + 3
-        return ((keys.view(np.uint64) * _MIXER) >> np.uint64(64 - bits)).view(np.int64)
+        slots = keys.view(np.uint64) * _MIXER
+        slots >>= np.uint64(64 - (len(self).bit_length() + 3))
+        return slots.view(np.int64)
 
     @cached_property
     def _table(self) -> np.ndarray:

@@ -54,6 +54,10 @@ class Vocabulary:
         found[unknown[others > 0]] = self.ids[others[others > 0]]
         return found
 
+    def categorical(self, numbers: np.ndarray) -> pd.Categorical:
+        """The ids of these numbers, with each text held once."""
+        return pd.Categorical.from_codes(numbers - 1, self._index)
+
     @cached_property
     def keys(self) -> np.ndarray:
         """For each id, 64 bits that follow from the id alone."""
@@ -81,12 +85,13 @@ class Vocabularies:
         events = Events(self.users.numbers(rows[user]), self.items.numbers(rows[item]), ratings, None, shape)
         return events.take((events.users > 0) & (events.items > 0))
 
-    def frame(self, events: Events) -> pd.DataFrame:
-        """Events with their original ids."""
+    def frame(self, events: Events, is_compact: bool = False) -> pd.DataFrame:
+        """Events with their original ids. A compact frame has them as categoricals, and shares the other arrays."""
+        ids = {"user_id": (self.users, events.users), "item_id": (self.items, events.items)}
         columns = {
-            "user_id": self.users.ids[events.users],
-            "item_id": self.items.ids[events.items],
-            "rating": events.ratings,
-            "timestamp": events.times,
-        }
-        return pd.DataFrame({name: values for name, values in columns.items() if values is not None})
+            name: known.categorical(numbers) if is_compact else known.ids[numbers]
+            for name, (known, numbers) in ids.items()
+        } | {"rating": events.ratings, "timestamp": events.times}
+        return pd.DataFrame(
+            {name: values for name, values in columns.items() if values is not None}, copy=not is_compact
+        )

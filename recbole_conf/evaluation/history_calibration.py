@@ -17,6 +17,7 @@ from recbole_conf.calibration.risk import Lists
 from recbole_conf.core.arrays import Columns, concatenate
 from recbole_conf.core.chance import scrambled, uniform
 from recbole_conf.core.events import Events
+from recbole_conf.core.pairs import grouping_order
 from recbole_conf.evaluation import evidence, samples
 from recbole_conf.evaluation.calibrate import Calibration
 from recbole_conf.evaluation.evidence import Evidence
@@ -28,6 +29,7 @@ from recbole_conf.splitting.next_item import AsNextItem
 
 _RARE_LENGTHS = 0.05  # the share of users whose histories are too short to count as usual
 _USUAL_USERS, _SHORT_USERS = 3000, 1500  # the most that a case's calibrator learns from
+_EVENTS_AT_ONCE = 100_000
 _LENGTH, _CHOICE = 20, 21  # salts
 
 
@@ -126,12 +128,19 @@ class HistoryCases:
         """Each user keeps fewer events than is usual, and most keep very few: the latest, or else random ones."""
         history, keys = fold.history, fold.user_keys
         lengths = (self.shortest_usual ** uniform(keys, _LENGTH)).astype(int)
-        by_chance = scrambled(scrambled(keys, _CHOICE)[history.users], history.items)
+        choices = scrambled(keys, _CHOICE)
         is_in_time = history.as_of is not None or isinstance(fold.event, AsNextItem)
-        order = np.lexsort((-np.arange(len(history)) if is_in_time else by_chance, history.users))
-        users = history.users[order]
-        places = np.arange(len(users)) - np.searchsorted(users, users)
-        return history.take(np.sort(order[places < lengths[users]]))
+        ends = np.cumsum(np.bincount(history.users))
+        cuts = np.unique(ends[np.searchsorted(ends, np.arange(0, len(history), _EVENTS_AT_ONCE))])
+        kept = []
+        for rows in np.split(grouping_order(history.users), cuts):  # each block has whole users
+            users = history.users[rows]
+            order = np.lexsort(
+                (-rows if is_in_time else scrambled(choices[users], history.items[rows]), users)
+            )
+            places = np.arange(len(users)) - np.searchsorted(users, users)
+            kept.append(rows[order[places < lengths[users]]])
+        return history.take(np.sort(np.concatenate(kept)))
 
 
 def _popular_sample(fold: Fold) -> Columns:

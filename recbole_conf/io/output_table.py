@@ -11,7 +11,8 @@ from pyarrow import parquet
 
 from recbole_conf.core.errors import UserError
 from recbole_conf.io.input_file import COMPRESSIONS
-from recbole_conf.io.writing import redirecting, table_bytes
+from recbole_conf.io.table_text import table_bytes
+from recbole_conf.io.writing import redirecting
 
 Blocks = Iterable[pd.DataFrame]
 

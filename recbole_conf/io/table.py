@@ -24,6 +24,7 @@ class Table:
         ids: Fields that must be there, and are read as text.
         wanted: The other fields to read, or None for all the columns.
         unwanted: Fields to skip.
+        codes_ids: Let `read` give the ids as categoricals, which for many rows are far smaller and faster.
     """
 
     def __init__(
@@ -33,9 +34,11 @@ class Table:
         ids: Sequence[str],
         wanted: Sequence[str] | None,
         unwanted: Sequence[str] = (),
+        codes_ids: bool = False,
     ) -> None:
         self.source = InputFile(source) if isinstance(source, Path) else source
         self.settings, self.ids = settings, list(ids)
+        self.codebooks = {field: values.Codebook() for field in ids if codes_ids}
         self.name = "the DataFrame" if isinstance(self.source, pd.DataFrame) else self.source.name
         self.roles = {settings[role]: role for role in columns.ROLES}
         self.grid = open_grid(self.source, settings, self._names_all_ids)
@@ -103,6 +106,8 @@ class Table:
 
     def read(self) -> pd.DataFrame:
         frame = pd.concat([*self.blocks()] or [pd.DataFrame(columns=list(self.places))])
+        for field, codebook in self.codebooks.items():
+            frame[field] = codebook.categorical(frame[field])
         if (field := self.settings["TIME_FIELD"]) in frame:
             frame[field] = times.as_numbers(frame[field], self.settings["time_format"], self.place)
         if times.OF_DAY in frame:
@@ -143,7 +148,8 @@ class Table:
         if kind == "token":
             is_csv = isinstance(self.source, InputFile) and self.source.suffix == ".csv"
             is_our_output = is_csv and "raw_confidence" in self.names
-            return values.tokens(cells, _GUARDED if is_our_output else None)
+            convert = self.codebooks[field].codes if field in self.codebooks else values.tokens
+            return convert(cells, _GUARDED if is_our_output else None)
         if kind != "float":
             return values.sequences(cells, kind, self.settings["seq_separator"], self.place)
         if field == self.settings["TIME_FIELD"]:

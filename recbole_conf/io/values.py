@@ -31,6 +31,11 @@ def _text(value: object) -> str:
 
 def distinct_texts(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Codes into the distinct texts, so that each is converted once. The last text is that of a gap."""
+    if (
+        isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf"
+    ):  # which spares an object for each cell
+        codes, values = pd.factorize(cells.to_numpy())
+        return codes, [*map(_text if cells.dtype.kind == "f" else str, values.tolist()), ""]
     codes, values = pd.factorize(cells.to_numpy(object))
     return codes, [*map(_text, values), ""]
 
@@ -39,10 +44,31 @@ def _series(values: np.ndarray, like: pd.Series) -> pd.Series:
     return pd.Series(values, like.index, values.dtype)
 
 
-def tokens(cells: pd.Series, to_remove: re.Pattern[str] | None = None) -> pd.Series:
+def _distinct_tokens(cells: pd.Series, to_remove: re.Pattern[str] | None) -> tuple[np.ndarray, list[str]]:
     codes, texts = distinct_texts(cells)
-    texts = [to_remove.sub("", text) for text in texts] if to_remove else texts
+    return codes, [to_remove.sub("", text) for text in texts] if to_remove else texts
+
+
+def tokens(cells: pd.Series, to_remove: re.Pattern[str] | None = None) -> pd.Series:
+    codes, texts = _distinct_tokens(cells, to_remove)
     return _series(np.array([text or None for text in texts], object)[codes], cells)
+
+
+class Codebook:
+    """Numbers the tokens of a column that comes in blocks, so that each text is held once."""
+
+    def __init__(self) -> None:
+        self.numbers = {"": -1}
+
+    def codes(self, cells: pd.Series, to_remove: re.Pattern[str] | None = None) -> pd.Series:
+        """With a gap wherever `tokens` has one."""
+        (places, texts), numbers = _distinct_tokens(cells, to_remove), self.numbers
+        codes = np.array([numbers.setdefault(text, len(numbers) - 1) for text in texts], np.int32)[places]
+        return pd.Series(pd.arrays.IntegerArray(codes, codes < 0), cells.index)
+
+    def categorical(self, codes: pd.Series) -> pd.Categorical:
+        texts = pd.Index(list(self.numbers)[1:], object)
+        return pd.Categorical.from_codes(codes.to_numpy(np.int32, na_value=-1), texts)
 
 
 def numbers(cells: pd.Series, place: str) -> pd.Series:

@@ -1,6 +1,5 @@
 """Writing a file so that it appears whole or not at all."""
 
-import csv
 import hashlib
 import json
 import os
@@ -14,24 +13,15 @@ from typing import IO
 import pandas as pd
 
 from recbole_conf.core.errors import UserError
+from recbole_conf.io.table_text import table_blocks
 
 
 class WriteError(UserError):
     """The disk refused. Unlike after a mistake in the settings, the same run can go on later."""
 
 
-def table_bytes(table: pd.DataFrame, header: bool = True, separator: str = "\t") -> bytes:
-    text = table.to_csv(sep=separator, index=False, header=header, lineterminator="\n")
-    if "\r" in text:  # before Python 3.13, only the characters of the line end get a cell quoted
-        text = table.to_csv(
-            sep=separator, index=False, header=header, lineterminator="\n", quoting=csv.QUOTE_ALL
-        )
-    return text.encode()
-
-
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    starts = range(0, max(len(table), 1), 500_000)
-    write_file(path, (table_bytes(table.iloc[start : start + 500_000], start == 0) for start in starts))
+    write_file(path, table_blocks(table))
 
 
 def write_json(path: Path, content: object) -> None:

@@ -65,7 +65,7 @@ class HeldOutRun:
             recommender = self.calibrated(training.recommender(self.plan.test.event))
             of_histories = self._for_histories(training, Calibration.of(recommender))
         with watch.timing("evaluate"):
-            valid = evaluate(unflattered(recommender, fold, spares), fold, settings)
+            valid = evaluate(unflattered(recommender, fold, spares), fold, settings).metrics
             scores = exported_scores(unflattered(recommender, fold, spares), fold, settings)
         spare = spare_users(fold) if spares else np.zeros(0, np.int64)
         fitted = Fitted(
@@ -78,10 +78,11 @@ class HeldOutRun:
             spare,
             history_calibration=of_histories,
         )
+        del training  # with its batches and its optimizer
         if settings.run.refit and len(self.split.valid):
             with watch.timing("refit"):
                 refit = Refit(fitted, record)
-                del training, recommender, fitted  # so that only one model is held at a time
+                del recommender, fitted  # so that only one model is held at a time
                 fitted = refit.carry_out(setup, self.dataset, Checkpoint(path, "refit"))
 
         fold, recommender = plan_of(fitted.split, names, settings).test, fitted.recommender
@@ -93,9 +94,9 @@ class HeldOutRun:
                 unmeasured,
             )
         calibration = calibration_record(recommender, len(self.plan.calibration.relevant), settings)
-        tables = {name: names.frame(part) for name, part in self.split.parts.items()}
+        tables = {name: names.frame(part, is_compact=True) for name, part in self.split.parts.items()}
         return fitted, Findings(
-            valid.metrics, test, names, tables, record, calibration, self.dataset.sources, scores, names
+            valid, test, names, tables, record, calibration, self.dataset.sources, scores, names
         )
 
     def _completed(self, setup: Setup) -> Setup:

@@ -77,17 +77,17 @@ class Fold:
             Events.joined(self.withheld, self.history).disliked if self.event.allows_repeats else self.known
         )
 
-    @cached_property
+    @property
     def had(self) -> PairSet:
-        """Every pair that the fold knows of; none of them can be a negative."""
+        """Every pair that the fold knows of; none of them can be a negative. It is large, and so not kept."""
         return self.known | self.outcomes.pairs
 
     @cached_property
     def rivals(self) -> np.ndarray:
         """For each relevant pair, one item that its user never had; 0 if there is none."""
-        users = self.relevant.users
-        unseen = self.had.unseen_counts[users]
-        items = self.had.unseen_at(users, self._generator(_RIVALS).integers(np.maximum(unseen, 1)))
+        users, had = self.relevant.users, self.had
+        unseen = had.unseen_counts[users]
+        items = had.unseen_at(users, self._generator(_RIVALS).integers(np.maximum(unseen, 1)))
         return np.where(unseen > 0, items, 0)
 
     @cached_property

@@ -12,6 +12,7 @@ from recbole.data.dataset import Dataset
 
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
+from recbole_conf.core.pairs import grouping_order
 
 logger = logging.getLogger(__name__)
 
@@ -99,7 +100,7 @@ class AfterFirstEvent(Splitter):
 
     def divide(self, events: Events, order: Order) -> list[np.ndarray]:
         rows = order.of(events)
-        rows = rows[np.argsort(events.users[rows], kind="stable")]
+        rows = rows[grouping_order(events.users[rows])]
         is_first = np.diff(events.users[rows], prepend=-1) != 0
         others = rows[~is_first]
         if not len(others):
@@ -117,7 +118,7 @@ class KFold(Splitter):
 
     def divide(self, events: Events, order: Order) -> list[np.ndarray]:
         rows = order.of(events)
-        rows = rows[np.argsort(events.users[rows], kind="stable")]
+        rows = rows[grouping_order(events.users[rows])]
         turn = (np.arange(len(rows)) - self.fold) % self.folds
         turn[np.bincount(events.users)[events.users[rows]] < 3] = 2  # they would be left with no training row
         return [rows[turn >= 2], rows[turn == 1], rows[turn == 0]]
@@ -182,10 +183,12 @@ def _ratio_cuts(shares: Sequence[float]) -> Cuts:
 def _by_user(users: np.ndarray, order: np.ndarray, cuts: Cuts) -> list[np.ndarray]:
     """Cut each user's rows, taken in `order`, at the positions that `cuts` gives for their number."""
     groups = pd.factorize(users[order])[0]
-    grouped = np.argsort(groups, kind="stable")
-    groups, sizes = groups[grouped], np.bincount(groups)
-    position = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[groups]
+    grouped, sizes = grouping_order(groups), np.bincount(groups)
+    del groups
+    order = order[grouped]
     distinct, which = np.unique(sizes, return_inverse=True)
-    bounds = np.array([cuts(int(size)) for size in distinct])
-    parts = (position[:, None] >= bounds[which[groups]]).sum(axis=1)
-    return [order[grouped[parts == number]] for number in range(bounds.shape[1] + 1)]
+    bounds = np.sort([np.clip([0, *cuts(int(size)), size], 0, size) for size in distinct])
+    lengths = np.diff(bounds)[which]  # [users, parts]
+    numbers = np.arange(lengths.shape[1], dtype=np.int8)
+    parts = np.repeat(np.tile(numbers, len(sizes)), lengths.ravel())
+    return [order[parts == number] for number in numbers]

@@ -1,0 +1,64 @@
+"""A table as delimited text."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow
+from pyarrow import csv as arrow_csv
+
+_ROWS_AT_ONCE = 500_000
+
+
+def table_bytes(table: pd.DataFrame, header: bool = True, separator: str = "\t") -> bytes:
+    text = table.to_csv(sep=separator, index=False, header=header, lineterminator="\n")
+    if "\r" in text:  # before Python 3.13, only the characters of the line end get a cell quoted
+        text = table.to_csv(
+            sep=separator, index=False, header=header, lineterminator="\n", quoting=csv.QUOTE_ALL
+        )
+    return text.encode()
+
+
+def table_blocks(table: pd.DataFrame) -> Iterator[bytes]:
+    """What `table_bytes` gives. Arrow is many times as fast, but quotes otherwise, so it gets only plain cells."""
+    yield table_bytes(table.iloc[:0])
+    columns = [_arrow_cells(column) for _, column in table.items()]
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        plain = _unquoted_bytes([cells(rows) for cells in columns if cells]) if all(columns) else None
+        yield plain or table_bytes(table.iloc[rows], header=False)
+
+
+def _arrow_cells(column: pd.Series) -> Callable[[slice], pyarrow.Array] | None:
+    """From some rows to cells that Arrow writes as pandas would; None for a column of another kind."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.inferred_type == "string":
+        coded = pyarrow.array(column)
+        return lambda rows: coded[rows].cast(pyarrow.string())
+    if isinstance(column.dtype, pd.StringDtype):
+        return lambda rows: pyarrow.array(column.iloc[rows], pyarrow.string())
+    if not isinstance(column.dtype, np.dtype) or column.dtype.kind not in "iuf":
+        return None
+    numbers = column.to_numpy()
+    return lambda rows: (_float_texts if numbers.dtype.kind == "f" else pyarrow.array)(numbers[rows])
+
+
+def _float_texts(numbers: np.ndarray) -> pyarrow.Array:
+    """Each distinct one is formatted once. They are told apart by their bits, since -0.0 equals 0.0."""
+    codes, bits = pd.factorize(numbers.view(f"i{numbers.itemsize}"))
+    texts = pyarrow.array(bits.view(numbers.dtype).astype(str).tolist(), pyarrow.string())
+    return texts.take(pyarrow.array(codes, mask=np.isnan(numbers)))
+
+
+def _unquoted_bytes(columns: list[pyarrow.Array]) -> bytes | None:
+    """None if a cell needs quotes, as an empty one may that is alone in its line."""
+    if len(columns) < 2:
+        return None
+    options = arrow_csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+    stream = io.BytesIO()
+    try:
+        arrow_csv.write_csv(pyarrow.table(columns, [""] * len(columns)), stream, options)
+    except pyarrow.ArrowInvalid:
+        return None
+    return stream.getvalue()
