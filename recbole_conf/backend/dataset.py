@@ -176,7 +176,9 @@ class Dataset(StockDataset):
             zip(self.event_fields, (events.users, events.items, ratings, events.times), strict=True)
         )
         columns |= events.extras
-        arrays = {name: np.require(v, requirements="CW") for name, v in columns.items() if v is not None}
+        arrays = {
+            name: np.require(v, requirements=["C", "W"]) for name, v in columns.items() if v is not None
+        }
         to_tensor = {self.uid_field: torch.from_numpy, self.iid_field: torch.from_numpy}
         return self.copy(Interaction({k: to_tensor.get(k, torch.tensor)(v) for k, v in arrays.items()}))
 

@@ -30,8 +30,8 @@ def are_repeated(users: np.ndarray, items: np.ndarray) -> np.ndarray:
     shape = int(users.max(initial=0)) + 1, int(items.max(initial=0)) + 1
     keys = _keys_of(users, items, shape)
     keys.sort()
-    repeats = PairSet(*np.divmod(keys[1:][keys[1:] == keys[:-1]], shape[1]), shape)
-    del keys
+    keys = keys[1:][keys[1:] == keys[:-1]]
+    repeats = PairSet(keys // shape[1], keys % shape[1], shape)
     return repeats.contains(users, items) if len(repeats) else np.zeros(len(users), bool)
 
 
