@@ -26,6 +26,7 @@ SECTIONS = {
     "step": scale.step,
     "scale": scale.growth,
     "catalogue": scale.catalogue,
+    "largest": scale.largest,
 }
 
 if __name__ == "__main__":
@@ -43,7 +44,9 @@ if __name__ == "__main__":
     parser.add_argument(
         "--released", type=Path, help="an earlier checkout, to time beside models and commands"
     )
-    parser.add_argument("--models", nargs="+", default=(), help="for the section models; by default all")
+    parser.add_argument(
+        "--models", nargs="+", default=(), help="for the sections models and largest; by default all"
+    )
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(unknown)}")

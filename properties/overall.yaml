@@ -90,6 +90,7 @@ topk: [10]
 valid_metric: NDCG@10
 valid_metric_bigger: ~  # follows from the metric
 valid_users: ~
+measured_users: ~
 threshold: ~
 calibration: True
 export_scores: 0

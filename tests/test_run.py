@@ -181,3 +181,18 @@ def test_no_early_stop_comes_before_min_epochs(run, min_epochs, epochs):
     with mock.patch.object(Training, "valid_score", lambda *_: next(scores)):
         training = run(epochs=20, stopping_step=1, min_epochs=min_epochs).result["training"]
     assert (len(training["history"]), training["best_epoch"]) == (epochs, 1)
+
+
+def test_measured_users_gives_some_of_the_same_lists(run):
+    whole, sampled = (read_table(run("EASE", measured_users=count), "topk") for count in (None, 20))
+    assert sampled.user_id.nunique() == 20
+    pd.testing.assert_frame_equal(
+        sampled, whole[whole.user_id.isin(sampled.user_id)].reset_index(drop=True), atol=1e-6
+    )
+
+
+def test_training_stops_once_it_gains_too_little_and_validates_its_last_epoch(run):
+    settings = {"epochs": 10, "eval_step": 4, "min_epochs": 0, "stopping_step": 0}
+    hasty = run(min_gain=10, **settings).result["training"]["history"]
+    patient = run(min_gain=0, **settings | {"stopping_step": 9}).result["training"]["history"]
+    assert len(hasty) == 8 and [step["epoch"] for step in patient if "valid" in step] == [4, 8, 10]

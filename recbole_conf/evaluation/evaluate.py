@@ -63,6 +63,8 @@ def measured_names(settings: Settings, predicts_ratings: bool) -> list[str]:
 def evaluate(recommender: CalibratedRecommender, fold: Fold, settings: Settings) -> Outcome:
     recommender, outcome = replace(recommender, event=fold.event), Outcome()
     names = measured_names(settings, recommender.ratings is not None)
+    if settings.evaluation.measured_users and not fold.asks_everyone:
+        fold = replace(fold, most_users=settings.evaluation.measured_users)
     if recommender.ratings:
         outcome = _evaluate_ratings(
             recommender.ratings, fold, list(filter(keys.is_of_ratings, names)), settings

@@ -76,6 +76,8 @@ def per_user(folder: Path, values: dict[str, Any]) -> dict[str, dict[str, float]
     if values["horizon"]:  # its test table holds all that happened, and its lists are for everyone
         test = _of_known_users(test, lists, pd.concat([table("split/train"), table("split/valid")]), values)
         lists = lists[lists.user_id.isin(test.user_id)]
+    elif values["measured_users"]:
+        test = test[test.user_id.isin(lists.user_id)]
     wanted = test.user_id.value_counts()
     hits = np.zeros((len(wanted), k), bool)
     hits[wanted.index.get_indexer(lists.user_id), lists["rank"].to_numpy(int) - 1] = lists.hit

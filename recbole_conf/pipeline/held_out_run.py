@@ -1,6 +1,7 @@
 """A run on RecBole's split: fit once, calibrate on the validation rows, and measure on the test rows."""
 
 import logging
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,12 +30,18 @@ from recbole_conf.store.data_state import data_state, state_digest
 
 logger = logging.getLogger(__name__)
 
+_MANY_PAIRS = 5e9
+
 
 class HeldOutRun:
     def __init__(self, setup: Setup, source: Dataset) -> None:
         self.dataset, self.split = split_source(source, setup.settings, _predicts_next_items(setup))
         self.setup = self._completed(setup)
         self.plan = plan_of(self.split, self.dataset.vocabularies, setup.settings)
+        if math.prod(self.split.train.shape) > _MANY_PAIRS and not setup.settings.evaluation.measured_users:
+            logger.warning(
+                "Ranking all items for all users will take long. --measured_users=10000 ranks a sample."
+            )
 
     def data_digest(self) -> str:
         return state_digest(data_state(self.dataset, self.split))
@@ -68,7 +75,7 @@ class HeldOutRun:
             recommender = self.calibrated(training.recommender(self.plan.test.event))
             of_histories = self._for_histories(training, Calibration.of(recommender))
         with watch.timing("evaluate"):
-            valid = evaluate(unflattered(recommender, fold, spares), fold, settings)
+            valid = evaluate(unflattered(recommender, fold, spares), fold, settings).metrics
             scores = exported_scores(unflattered(recommender, fold, spares), fold, settings)
         spare = spare_users(fold) if spares else np.zeros(0, np.int64)
         fitted = Fitted(
@@ -81,10 +88,11 @@ class HeldOutRun:
             spare,
             history_calibration=of_histories,
         )
+        del training  # with its batches and its optimizer
         if settings.run.refit and len(self.split.valid):
             with watch.timing("refit"):
                 refit = Refit(fitted, record)
-                del training, recommender, fitted  # so that only one model is held at a time
+                del recommender, fitted  # so that only one model is held at a time
                 fitted = refit.carry_out(setup, self.dataset, Checkpoint(path, "refit"), workers)
 
         fold, recommender = plan_of(fitted.split, names, settings).test, fitted.recommender
@@ -96,9 +104,9 @@ class HeldOutRun:
                 unmeasured,
             )
         calibration = calibration_record(recommender, len(self.plan.calibration.relevant), settings)
-        tables = {name: names.frame(part) for name, part in self.split.parts.items()}
+        tables = {name: names.frame(part, is_compact=True) for name, part in self.split.parts.items()}
         return fitted, Findings(
-            valid.metrics, test, names, tables, record, calibration, self.dataset.sources, scores, names
+            valid, test, names, tables, record, calibration, self.dataset.sources, scores, names
         )
 
     def _completed(self, setup: Setup) -> Setup:

@@ -355,6 +355,9 @@ class EvaluationSettings(Section):
     valid_users: Maybe[Count] = Field(
         description="early stopping ranks for a fixed sample of this many users"
     )
+    measured_users: Maybe[Count] = Field(
+        description="outside a forecast, validate and test the lists of a fixed sample of this many users"
+    )
     threshold: Maybe[MappingOf[Number]] = Field(description="held-out rows below it are no hits: {rating: 4}")
     calibration: CalibrationMethods = Field(
         description="False, or calibrators to compare, of which the first gives `confidence`: [auto,platt,isotonic]"

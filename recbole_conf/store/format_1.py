@@ -15,6 +15,7 @@ _LATER_SETTINGS |= {
     "refit": False,
     "first_event_trains": False,
     "max_steps": None,
+    "measured_users": None,
     "min_gain": 0.0,
     "event_kinds": None,
     "KIND_FIELD": "event_type",
