@@ -6,6 +6,7 @@ from typing import ClassVar
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from recbole.model.abstract_recommender import GeneralRecommender
@@ -54,7 +55,7 @@ def test_the_seed_matters(run):
 
 
 def test_training_stops_early_and_keeps_the_best_weights(run):
-    done = run(epochs=200, stopping_step=3, min_epochs=0, learning_rate=0.1)
+    done = run(epochs=200, stopping_step=3, eval_step=1, min_gain=0, min_epochs=0, learning_rate=0.1)
     training = done.result["training"]
     assert training["epochs"] == training["best_epoch"] + 4 < 200
     assert done.result["valid"]["ndcg@10"] == training["history"][training["best_epoch"] - 1]["valid"]
@@ -179,7 +180,7 @@ def test_a_failed_run_leaves_the_users_own_folder(run):
 def test_no_early_stop_comes_before_min_epochs(run, min_epochs, epochs):
     scores = (1 / n for n in range(1, 21))
     with mock.patch.object(Training, "valid_score", lambda *_: next(scores)):
-        training = run(epochs=20, stopping_step=1, min_epochs=min_epochs).result["training"]
+        training = run(epochs=20, stopping_step=1, eval_step=1, min_epochs=min_epochs).result["training"]
     assert (len(training["history"]), training["best_epoch"]) == (epochs, 1)
 
 
