@@ -14,16 +14,20 @@ def betainc(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
     """
     total = a + b
     log_beta = a.lgamma() + b.lgamma() - total.lgamma()
-    front = (a * x.log() + b * (-x).log1p() - log_beta).exp()
-    mirrored = x * (total + 2) > a + 1
-    a, b, x = torch.where(mirrored, b, a), torch.where(mirrored, a, b), torch.where(mirrored, 1 - x, x)
-
     largest = min(total.detach().nan_to_num().max().item(), 1e4) if total.numel() else 0
     depth = math.ceil((2.5 + largest ** (1 / 3) * 1.25) * (2 if x.dtype == torch.float64 else 1))
-    tail = torch.ones_like(x)
+
+    # Broadcasting along a short last axis is slow, so it is done once.
+    a, b, x, log_beta = (part.contiguous() for part in torch.broadcast_tensors(a, b, x, log_beta))
+    total, front = a + b, (a * x.log() + b * (-x).log1p() - log_beta).exp()
+    mirrored = (x * (total + 2) - a - 1).detach().sign().clamp(min=0)  # 0 or 1: `where` is slower than `lerp`
+    a, b, x = a.lerp(b, mirrored), b.lerp(a, mirrored), x.lerp(1 - x, mirrored)
+
+    tail = one = torch.ones_like(x)
     for m in range(depth, 0, -1):
         middle = a + 2 * m
-        odd = 1 - (a + m) * (total + m) * x / (middle * (middle + 1) * tail)
-        tail = 1 + m * (b - m) * x / (middle * (middle - 1) * odd)
+        step = x / middle
+        odd = one.addcdiv((a + m) * (total + m) * step, (middle + 1) * tail, value=-1)
+        tail = one.addcdiv((b - m) * step, (middle - 1) * odd, value=m)
     value = front / (a * (1 - total * x / ((a + 1) * tail)))
-    return torch.where(mirrored, 1 - value, value)
+    return value.lerp(1 - value, mirrored)

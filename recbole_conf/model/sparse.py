@@ -23,6 +23,7 @@ class Sparse(nn.Module):
     def __init__(self, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> None:
         super().__init__()
         self.shape = shape
+        self._last: tuple[Tensor, int, Tensor] | None = None
         order = np.argsort(columns, kind="stable")
         indices = {"rows": rows, "columns": columns, "t_order": order, "t_columns": rows[order]}
         for name, ids, size in (("starts", rows, shape[0]), ("t_starts", columns, shape[1])):
@@ -34,8 +35,13 @@ class Sparse(nn.Module):
         return torch.sparse_csr_tensor(self.starts, self.columns, values, self.shape, check_invariants=False)
 
     def transposed(self, values: Tensor) -> Tensor:
-        values, shape = values.index_select(0, self.t_order), self.shape[::-1]
-        return torch.sparse_csr_tensor(self.t_starts, self.t_columns, values, shape, check_invariants=False)
+        """Fixed values are put into its order only once."""
+        if self._last is None or self._last[0] is not values or self._last[1] != values._version:
+            self._last = values, values._version, values.index_select(0, self.t_order)
+        in_order, shape = self._last[2], self.shape[::-1]
+        if values.requires_grad:
+            self._last = None
+        return torch.sparse_csr_tensor(self.t_starts, self.t_columns, in_order, shape, check_invariants=False)
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         """left[row] . right[column] for each entry."""
