@@ -72,6 +72,7 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
     files = [files] if isinstance(files, str | PathLike) else files
     sources = [as_recbole_reads(read_settings(path, may_repeat=True)) for path in files]
     sources += map(with_current_negatives, overrides)
+    sources = [{"max_steps": None, **one} if "train_batch_size" in one else one for one in sources]
     given = merged(sources)
     _require_dataset(given)
     spec = find(model_named(given.get("model", DEFAULT_MODEL)), given.get("backbone"))
@@ -84,8 +85,6 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
     overall, defaults = read_defaults(PROPERTIES, "overall"), spec.defaults()
     values = completed(merged([overall, defaults, of_protocol, *sources]), overall)
     values["model"] = spec.name
-    if "train_batch_size" in given and "max_steps" not in given:
-        values["max_steps"] = None
     with problems.gathering():
         values["dataset"] = checked(Text, given["dataset"], "dataset") if frame is None else "DataFrame"
     with problems.gathering():

@@ -1,5 +1,8 @@
 """Each compiled loop against its torch twin."""
 
+import multiprocessing
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -89,3 +92,16 @@ def test_the_compiled_network_is_that_of_torch(n_items):
     found = score_all(users.numpy(), items.T.contiguous().numpy(), weights.numpy(), 0.2)
     expected = torch.nn.functional.leaky_relu(users[:, None] + items, 0.2) @ weights
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+@pytest.mark.filterwarnings("ignore:This process")
+def test_a_forked_child_can_run_a_kernel_that_its_parent_has_run():
+    arrays = np.ones((3, 2), np.float32), np.ones((2, 5), np.float32), np.ones(2, np.float32), 0.2
+    expected = score_all(*arrays)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_equal(score_all(*arrays), expected)
+    )
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0

@@ -157,3 +157,9 @@ def test_a_misspelt_flag_is_refused_before_the_data_is_read(tmp_path, capsys, fl
     (tmp_path / "empty.csv").touch()
     assert main(["run", "--model=UAMF", f"--dataset={tmp_path / 'empty.csv'}", flag]) == 2
     assert f"Did you mean '{meant}'" in capsys.readouterr().err
+
+
+def test_a_given_batch_size_is_not_grown():
+    resolved = resolve([], {"model": "UAMF", "dataset": "ml-100k"}).settings
+    changed = resolve([], resolved.to_repeat(), {"train_batch_size": 64}).settings
+    assert (resolved.training.max_steps, changed.training.max_steps) == (256, None)

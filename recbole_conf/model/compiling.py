@@ -1,5 +1,6 @@
 """Compiling kernels with numba."""
 
+import os
 import threading
 from collections.abc import Callable
 from functools import wraps
@@ -19,6 +20,7 @@ Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
 # These let sums be vectorised, and leave out the flags that would hide a NaN.
 FAST_SUMS = {"reassoc", "contract", "arcp", "nsz"}
 _CACHE_LINE = 64  # bytes
+_OWNER: dict[str, int] = {}  # the process that started the threads
 _ONE_AT_A_TIME = threading.Lock()  # not every pool that numba may choose can be entered twice
 
 
@@ -43,9 +45,14 @@ def on_all_cores(function: Callable[Arguments, Result]) -> Callable[Arguments, R
         ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "fusion"), False
     )
     compiled = kernel(FAST_SUMS, parallel=only_prange)(function)
+    on_one_core = cast(
+        Callable[Arguments, Result], numba.njit(function, fastmath=FAST_SUMS, error_model="numpy")
+    )
 
     @wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if _OWNER.setdefault("process", os.getpid()) != os.getpid():  # OpenMP's threads do not survive a fork
+            return on_one_core(*arguments, **keywords)
         with _ONE_AT_A_TIME:
             threads = torch.get_num_threads()
             numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]

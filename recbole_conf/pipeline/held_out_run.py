@@ -54,7 +54,8 @@ class HeldOutRun:
         """The validation score under other settings of the model and its training."""
         setup = self._completed(setup)
         training = training_of(setup, self.dataset.configured(setup.config()), self.plan.stopping.history)
-        fold = replace(self.plan.stopping, most_users=setup.settings.evaluation.valid_users)
+        evaluation = setup.settings.evaluation
+        fold = replace(self.plan.stopping, most_users=evaluation.valid_users or evaluation.measured_users)
         training.fit_until_no_gain(fold)
         return training.valid_score(fold)
 

@@ -308,7 +308,7 @@ class TrainingSettings(Section):
         description="on small data, shrink the batch so that an epoch has this many steps"
     )
     max_steps: Maybe[Count] = Field(
-        description="on large data, grow the batch so that an epoch has no more steps; off if you give its size"
+        description="on large data, grow the batch to the training rows over this; off if you give its size"
     )
     learner: Choice[Literal["adam", "sparse_adam", "auto", "adamw", "sgd", "adagrad", "rmsprop"]] = Field(
         description="the optimiser"

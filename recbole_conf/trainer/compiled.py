@@ -50,7 +50,7 @@ class CompiledTrainer(Trainer):
         if gaussian := isinstance(self.model.head, GaussianHead):
             own = self.model.head.precision
             precisions = self._tables(own.reg_weight, own.log_user, own.log_item, own.log_alpha)
-            variances = np.exp(-own.log_item.detach().numpy())
+            variances = own.log_item.detach().neg().exp().numpy()
         scratch = Scratch(
             self._room_for_users,
             variances,
