@@ -333,7 +333,7 @@ def test_what_stops_it_from_starting_is_said(tmp_path, monkeypatch, capsys):
         listening.listener(*taken.getsockname())
     assert main(["serve", str(tmp_path)]) == 2 and "neither a finished run" in capsys.readouterr().err
     monkeypatch.setattr(serve_command, "find_spec", lambda name: None)
-    assert main(["serve", str(tmp_path)]) == 2 and "recbole-conf[serve]" in capsys.readouterr().err
+    assert main(["serve", str(tmp_path)]) == 2 and "fastapi uvicorn" in capsys.readouterr().err
 
 
 def test_the_command_asks_for_its_token_and_logs_no_secret(runs, monkeypatch, caplog):

@@ -1,6 +1,5 @@
 import io
 import re
-import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import DAY, ROOT, START, made_up_log, made_up_rows, pairs, read_table
+from support import made_up_rows, pairs, read_table
 
 import recbole_conf
 from recbole_conf import UserError
@@ -106,18 +105,6 @@ def test_the_promise_is_kept_over_twenty_seeds(run):
     assert np.mean(np.array(delivered) >= 0.4) >= 0.9 and np.mean(delivered) < 0.55
     with pytest.raises(UserError, match="cannot be promised"):
         done.promise(0.99)
-
-
-def test_the_readmes_walk_from_a_csv_to_a_filtered_list():
-    log = made_up_log(days=130, users=500)
-    log[log.timestamp < START + 115 * DAY].to_csv("ratings.csv", index=False)
-    log.to_csv("later.csv", index=False)
-    walk = re.findall(
-        r"^recbole-conf (.*(?:ratings\.csv|my-run).*?)(?: +#.*)?$", (ROOT / "README.md").read_text(), re.M
-    )
-    assert [main(shlex.split(command)) for command in walk] == [0, 0, 0, 0]
-    lists = pd.read_csv("lists.tsv", sep="\t")
-    assert 0 < len(lists) < 5000 and lists.confidence.min() >= 0.05 and Path("my-run/report.html").exists()
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -32,7 +32,7 @@ def serve(
     RUN is a run folder, a link to one, or a folder of them. A newer run there is taken up without a restart.
     """
     if not all(map(find_spec, ("fastapi", "uvicorn"))):
-        raise UserError("serve needs other packages: pip install 'recbole-conf[serve]'")
+        raise UserError("serve needs other packages: pip install fastapi uvicorn httptools")
     from recbole_conf.server.listening import serve_run
 
     host, port = host or "127.0.0.1", 8000 if port is None else port
