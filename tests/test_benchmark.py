@@ -62,7 +62,8 @@ def test_outputs_and_running_again(suite, data, run, capsys):
     assert len({Path("out", f, "split/test.tsv").read_bytes() for f in runs.folder}) == 3
     ndcg = results[(results.model == "Pop") & (results.metric == "ndcg@10")].value.to_numpy()
     assert ndcg[1] == pytest.approx(run("Pop", seed=2021).metrics["ndcg@10"])
-    assert f"{ndcg[1:].mean():.4f} ± {ndcg[1:].std(ddof=1):.4f}" in capsys.readouterr().out
+    printed = re.sub("[*†‡]", "", capsys.readouterr().out)
+    assert f"{ndcg[1:].mean():.4f} ± {ndcg[1:].std(ddof=1):.4f}" in printed
 
     assert (tests[tests.model == ODD].p_holm == 1).all() and len(tests[tests.model == ODD]) == 16
     means = results[(results.metric == "ndcg@10") & (results["repeat"] > 0)].groupby("model").value.mean()

@@ -12,14 +12,17 @@ from filelock import FileLock, Timeout
 from recbole_conf.backend import patches
 from recbole_conf.core.errors import UserError
 from recbole_conf.experiment import executors, statistics
+from recbole_conf.experiment.contest import contests_of
+from recbole_conf.experiment.dataset_table import dataset_sizes
+from recbole_conf.experiment.galleries import galleries_of, write_figures
 from recbole_conf.experiment.jobs import Job, jobs_of
 from recbole_conf.experiment.suite import Suite
 from recbole_conf.experiment.tables import suite_tables
 from recbole_conf.experiment.worker import Summary, run_job
 from recbole_conf.io.writing import write_file, write_table
-from recbole_conf.metrics.summary import event_sentences
-from recbole_conf.report import markup
 from recbole_conf.report.comparison import comparison_page
+from recbole_conf.report.paper_latex import latex_document
+from recbole_conf.report.paper_markdown import markdown_document
 from recbole_conf.settings.checking import checked
 from recbole_conf.settings.types import Count
 
@@ -30,11 +33,12 @@ _MARKER = ".benchmark"
 
 @dataclass(frozen=True)
 class Comparison:
-    """A finished suite: the frames behind `results.tsv`, `tests.tsv` and `runs.tsv`, and the text of `tables.md`."""
+    """A finished suite: the frames behind its `.tsv` files, and the text of `tables.md`."""
 
     results: pd.DataFrame
     tests: pd.DataFrame
     runs: pd.DataFrame
+    datasets: pd.DataFrame
     tables: str
 
     @property
@@ -73,7 +77,9 @@ def _run_missing(jobs: list[Job], processes: int | None, scheduler: str | None) 
     summaries = {}
     for job in jobs:
         with suppress(OSError, ValueError):
-            summaries[job.folder] = json.loads(_summary_file(job).read_bytes())
+            summary = json.loads(_summary_file(job).read_bytes())
+            if "sizes" in summary:  # an earlier release's is made again, from the finished run
+                summaries[job.folder] = summary
     missing = [job for job in jobs if job.folder not in summaries]
     logger.info("%d runs, of which %d are already finished.", len(jobs), len(summaries))
     ends = (
@@ -120,22 +126,19 @@ def _write_outputs(suite: Suite, output: Path, ended: list[tuple[Job, Summary]])
         }
         for job, summary in ended
     ]
-    frames = {"results": results.drop(columns="order"), "tests": tests, "runs": pd.DataFrame(runs)}
+    frames = {
+        "results": results.drop(columns="order"),
+        "tests": tests,
+        "runs": pd.DataFrame(runs),
+        "datasets": dataset_sizes(done),
+    }
     for name, table in frames.items():
         write_table(output / f"{name}.tsv", table)
-    tables = suite_tables(suite, [(job, summary.get("error", "")) for job, summary in ended], results, tests)
-    curves: dict[str, dict[str, Summary]] = {}
-    for job, summary in sorted(done, key=lambda pair: pair[0].order == "time"):
-        curves.setdefault(job.dataset, {}).setdefault(job.model, summary["curves"])
-    events = list(
-        dict.fromkeys(
-            f"{job.dataset}: {line}" for job, summary in done for line in event_sentences(summary["result"])
-        )
-    )
-    markdown = "".join(f"{markup.markdown_text(line)}\n\n" for line in events) + "\n".join(
-        f"### {markup.markdown_text(table.title)}\n\n{markup.markdown(table)}" for table in tables
-    )
+    contests = contests_of(ended, results, tests)
+    tables, galleries = suite_tables(contests, frames["datasets"], suite.show), galleries_of(contests)
+    markdown = markdown_document(tables)
     write_file(output / "tables.md", markdown.encode())
-    write_file(output / "tables.tex", "\n".join(map(markup.latex, tables)).encode())
-    write_file(output / "comparison.html", comparison_page(suite.name, events, tables, curves).encode())
+    write_file(output / "tables.tex", latex_document(tables).encode())
+    write_figures(output, galleries)
+    write_file(output / "comparison.html", comparison_page(suite.name, tables, galleries).encode())
     return Comparison(**frames, tables=markdown)

@@ -10,9 +10,11 @@ from scipy import stats
 from recbole_conf.experiment.bootstrap import bootstrap_test
 from recbole_conf.experiment.jobs import Job
 from recbole_conf.experiment.worker import Summary
+from recbole_conf.metrics.keys import metric_of
 
 Done = Sequence[tuple[Job, Summary]]
 ByUser = dict[str, float | list[float]]
+LEVEL = 0.05
 TEST_COLUMNS = [
     "dataset",
     "order",
@@ -54,6 +56,13 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     order, adjusted = np.argsort(p_values), np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return adjusted
+
+
+def verdict_of(test: pd.Series) -> str:
+    """Of a row of `against_baseline`."""
+    if not test.p_holm < LEVEL:
+        return "not significant"
+    return "better" if (test.difference > 0) == metric_of(test.metric).greater_is_better else "worse"
 
 
 def against_baseline(done: Done, baseline: str) -> pd.DataFrame:

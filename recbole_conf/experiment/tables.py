@@ -1,15 +1,17 @@
-"""A suite's tables, as rows of text."""
+"""Which tables a suite has, and in what order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from recbole_conf.experiment.jobs import Job
-from recbole_conf.experiment.suite import Suite
+from recbole_conf.experiment.contest import Contest
+from recbole_conf.experiment.dataset_table import dataset_table
+from recbole_conf.experiment.headings import metric_title
+from recbole_conf.experiment.metric_table import decimal, metric_table
+from recbole_conf.experiment.statistics import LEVEL, verdict_of
 from recbole_conf.metrics.keys import metric_of
-from recbole_conf.report.markup import TextTable
+from recbole_conf.report.paper_table import Cell, ColumnHead, PaperTable
 
-_ORDERS = {"random": "random splits", "time": "in time order", "forecast": "forecast"}
 _USUAL = (
     "rmse",
     "nll",
@@ -31,45 +33,64 @@ def mean_and_spread(values: pd.Series, digits: int = 4) -> str:
 
 
 def suite_tables(
-    suite: Suite, runs: Sequence[tuple[Job, str]], results: pd.DataFrame, tests: pd.DataFrame
-) -> list[TextTable]:
-    """`runs` has each job with the cause of its failure, or an empty one."""
-    tables = []
-    for dataset, order in dict.fromkeys((job.dataset, job.order) for job, _ in runs):
-        own = [(job, cause) for job, cause in runs if (job.dataset, job.order) == (dataset, order)]
-        found = results[(results.dataset == dataset) & (results.order == order)]
-        wanted = [key.lower().format(k=max(own[0][0].values["topk"])) for key in suite.show or _USUAL]
-        metrics, rows = [key for key in wanted if suite.show or key in set(found.metric)], []
-        for model in dict.fromkeys(job.model for job, _ in own):
-            causes = [cause for job, cause in own if job.model == model]
-            count = f"{causes.count('')}" + (f" ({sum(map(bool, causes))} failed)" if any(causes) else "")
-            values = found[found.model == model]
-            rows.append(
-                [model, count, *(mean_and_spread(values.value[values.metric == key]) for key in metrics)]
-            )
-        title = f"{dataset}, {_ORDERS[order]}"
-        tables.append(
-            TextTable(f"{title}: mean and standard deviation over runs", ["Model", "Runs", *metrics], rows)
-        )
-
-        tested = tests[(tests.dataset == dataset) & (tests.order == order)]
-        pooled = [key for key in tested.metric.unique() if metric_of(key).is_about_confidence]
-        for metric in [key for key in metrics if key in set(tested.metric) - set(pooled)][:1] + pooled:
-            of_metric = tested[tested.metric == metric]
-            rows = [_test_row(test, metric) for test in of_metric.itertuples()]
-            subject = metric if metric in pooled else f"each user's {metric}"
-            header = ["Model", "Users", "Difference", "95% interval", "p (Holm)", "Verdict"]
-            tables.append(TextTable(f"{title}: {subject} against {of_metric.baseline.iloc[0]}", header, rows))
-    if failed := [[job.dataset, job.model, str(job.repeat), cause] for job, cause in runs if cause]:
-        tables.insert(0, TextTable("Failed runs", ["Dataset", "Model", "Repeat", "Cause"], failed))
+    contests: Sequence[Contest], sizes: pd.DataFrame, show: Sequence[str] | None
+) -> list[PaperTable]:
+    tables = [dataset_table(sizes)] if len(sizes) else []
+    for contest in contests:
+        wanted = [key.lower().format(k=max(contest.first_job.values["topk"])) for key in show or _USUAL]
+        keys = [key for key in wanted if show or key in set(contest.results.metric)]
+        if contest.done:
+            tables += [*_metric_tables(contest, keys), *_difference_tables(contest, keys)]
+    failed = [
+        [Cell(job.dataset), Cell(job.model), Cell(str(job.repeat)), Cell(summary["error"])]
+        for contest in contests
+        for job, summary in contest.runs
+        if "error" in summary
+    ]
+    if failed:
+        header = [ColumnHead(name, is_numeric=False) for name in ("Dataset", "Model", "Repeat", "Cause")]
+        tables.insert(0, PaperTable("Failed runs", "The other tables leave them out.", header, failed))
     return tables
 
 
-def _test_row(test: pd.Series, metric: str) -> list[str]:
-    better = (test.difference > 0) == metric_of(metric).greater_is_better
-    verdict = "not significant" if test.p_holm >= 0.05 else "better" if better else "worse"
-    interval, p = (
-        f"{test.lower:+.4f} to {test.upper:+.4f}",
-        f"{test.p_holm:.4f}" if test.p_holm >= 1e-4 else "< 0.0001",
+def _metric_tables(contest: Contest, keys: Sequence[str]) -> Iterator[PaperTable]:
+    confidence = [key for key in keys if metric_of(key).is_about_confidence]
+    if accuracy := [key for key in keys if key not in confidence]:
+        needs_notes = contest.event_marks or not confidence
+        yield metric_table(contest, "accuracy", accuracy, contest.event_notes() if needs_notes else ())
+    if confidence:
+        yield metric_table(contest, "confidence", confidence, contest.event_notes())
+
+
+def _difference_tables(contest: Contest, keys: Sequence[str]) -> Iterator[PaperTable]:
+    """For the first metric that a user has alone, and for those that pool all lists."""
+    tested = contest.tests.metric.unique()
+    pooled = [key for key in tested if metric_of(key).is_about_confidence]
+    header = [
+        ColumnHead("Model", is_numeric=False),
+        *map(ColumnHead, ("Users", "Difference", "95% interval", "p (Holm)")),
+        ColumnHead("Verdict", is_numeric=False),
+    ]
+    for key in [key for key in keys if key in tested and key not in pooled][:1] + pooled:
+        tests = contest.tests[contest.tests.metric == key]
+        baseline = tests.baseline.iloc[0]
+        subject = metric_title(key) if key in pooled else f"each user's {metric_title(key)}"
+        caption = (
+            f"The model less {baseline}, by a paired {'bootstrap' if key in pooled else 't-test'} over users. "
+            f"The verdict is at p < {LEVEL} after Holm's correction; the intervals are not corrected."
+        )
+        rows = [_difference_row(contest, test) for test in tests.itertuples()]
+        yield PaperTable(f"{contest.title}: {subject} against {baseline}", caption, header, rows)
+
+
+def _difference_row(contest: Contest, test: pd.Series) -> list[Cell]:
+    is_comparable = contest.are_comparable(test.model, test.baseline, test.metric)
+    texts = (
+        test.model,
+        f"{test.users:,}",
+        decimal(test.difference, "+"),
+        f"{decimal(test.lower, '+')} to {decimal(test.upper, '+')}",
+        decimal(test.p_holm) if test.p_holm >= 1e-4 else "< 0.0001",
+        verdict_of(test) if is_comparable else "another event",
     )
-    return [test.model, str(test.users), f"{test.difference:+.4f}", interval, p, verdict]
+    return list(map(Cell, texts))

@@ -26,10 +26,11 @@ from recbole_conf.store.contents import CURVES
 from recbole_conf.store.folder import RESULT
 
 Summary = dict[str, Any]
+PARTS = ("train", "valid", "test")
 
 
 def run_job(job: Job) -> Summary:
-    """The run's result, curves and per-user metrics, or else its `error`."""
+    """The run's result, curves, per-user metrics and the sizes of its data, or else its `error`."""
     threads = torch.get_num_threads()
     try:
         with global_state.borrowed(), patches.quiet(), threadpool_limits(job.threads), errors_only():
@@ -58,7 +59,24 @@ def _run(job: Job) -> Summary:
         per_user(job.folder, job.values),
         user_sums(_table(job.folder, "topk"), max(job.values["topk"])),
     )
-    return {"result": result, "curves": curves, "trials": trials, "users": users, "sums": sums}
+    sizes = split_sizes(job.folder)
+    return {
+        "result": result,
+        "curves": curves,
+        "trials": trials,
+        "users": users,
+        "sums": sums,
+        "sizes": sizes,
+    }
+
+
+def split_sizes(folder: Path) -> dict[str, float]:
+    """The numbers of users, items and rows in a run's split, and its sparsity."""
+    parts = {part: _table(folder, f"split/{part}")[["user_id", "item_id"]] for part in PARTS}
+    rows = pd.concat(parts.values())
+    users, items, pairs = rows.user_id.nunique(), rows.item_id.nunique(), len(rows.drop_duplicates())
+    whole = {"users": users, "items": items, "rows": len(rows), "sparsity": 1 - pairs / (users * items)}
+    return whole | {part: len(table) for part, table in parts.items()}
 
 
 def _table(folder: Path, name: str) -> pd.DataFrame:

@@ -1,75 +1,103 @@
-"""A suite's `comparison.html`."""
+"""A suite's `comparison.html`, and its figures."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from matplotlib import colormaps, rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from recbole_conf.report.figures import WORDS, canvas, draw_diagonal, draw_error
-from recbole_conf.report.markup import TextTable
 from recbole_conf.report.pages import Illustration, render
+from recbole_conf.report.paper_table import PaperTable
+
+Stage = Mapping[str, Any]  # a stage of one run's `curves.json`
+_MARKERS = "os^vDPX<>"  # so that the models differ in a print without colour too
 
 
-def comparison_page(
-    name: str, events: Sequence[str], tables: Sequence[TextTable], curves: Mapping[str, Mapping[str, Any]]
-) -> str:
-    """`curves` holds one run's for each dataset and model."""
-    galleries = {}
-    with rc_context({"text.parse_math": False}):
-        for dataset, models in curves.items():
-            for subject, words in WORDS.items():
-                if stages := {
-                    model: one["stages"] for model, one in models.items() if one.get("event") == subject
-                }:
-                    galleries[f"{dataset}: confidence in a {subject}, from one repeat"] = _figures(
-                        stages, words
-                    )
-        return render(
-            "comparison.html", title=f"Benchmark: {name}", events=events, tables=tables, galleries=galleries
-        )
+@dataclass(frozen=True)
+class Gallery:
+    """`figures` are keyed by the paths of their PDF files, from the page's folder."""
+
+    title: str
+    notes: tuple[str, ...]
+    figures: dict[str, Illustration]
 
 
-def _figures(models: Mapping[str, Any], words: Mapping[str, str]) -> Iterator[Illustration]:
+@dataclass(frozen=True)
+class _Series:
+    model: str
+    stage: Stage
+    colour: tuple[float, float, float, float]
+    marker: str
+
+
+@rc_context({"text.parse_math": False})
+def comparison_page(name: str, tables: Sequence[PaperTable], galleries: Sequence[Gallery]) -> str:
+    return render("comparison.html", title=f"Benchmark: {name}", tables=tables, galleries=galleries)
+
+
+@rc_context({"text.parse_math": False, "pdf.fonttype": 42})  # publishers refuse the default, Type 3
+def pdf_of(figure: Figure) -> bytes:
+    stream = io.BytesIO()
+    figure.savefig(stream, format="pdf", metadata={"CreationDate": None})
+    return stream.getvalue()
+
+
+@rc_context({"text.parse_math": False})
+def figures_of(models: Mapping[str, Mapping[str, Any]], subject: str) -> dict[str, Illustration]:
+    """From each model's stages, under such names as `reliability-raw`."""
     palette = colormaps["tab10" if len(models) <= 10 else "tab20"]
-    drawn = []
-    for stage in ("raw", "calibrated"):
-        box, error, diagram = (
-            canvas("Confidence", ""),
-            canvas("Confidence", words["error"]),
-            canvas("Confidence", words["rate"]),
-        )
-        draw_diagonal(diagram[1])
-        shown = [
-            (n, model, stages[stage]) for n, (model, stages) in enumerate(models.items()) if stage in stages
-        ]
-        if not shown:
-            continue
-        for number, model, data in shown:
-            diagram[1].plot(
-                *data["reliability"], "o-", markersize=3, color=palette(number % palette.N), label=model
-            )
-            if data["error"]:
-                draw_error(error[1], data["error"], palette(number % palette.N), model)
-        keys = ("whislo", "q1", "med", "q3", "whishi")
-        boxes = [dict(zip(keys, data["quantiles"], strict=True), label=model) for _, model, data in shown]
-        box[1].bxp(boxes[::-1], showfliers=False, orientation="horizontal")
-        box[1].set_position((0.36, 0.15, 0.6, 0.81))
-        for _, axes in (error, diagram):
-            if axes.lines:
-                axes.legend(frameon=False, fontsize=7, ncols=2)
-        drawn.append(
-            [
-                (
-                    diagram[0],
-                    f"Reliability, {stage}",
-                    "Points on the dotted line can be taken at their word.",
-                ),
-                (box[0], f"Confidence, {stage}", "The box holds half of the rows, and the whiskers 90%."),
-                (
-                    error[0],
-                    f"Confidence against error, {stage}",
-                    "The dots are mean errors, and the lines cubic fits.",
-                ),
+    kinds = {
+        "reliability": (_reliability, "Reliability", "Points on the dotted line can be taken at their word."),
+        "spread": (_spread, "Confidence", "The box holds half of the rows, and the whiskers 90%."),
+        "error": (_error, "Confidence against error", "The dots are mean errors, and the lines cubic fits."),
+    }
+    figures = {}
+    for kind, (draw, title, caption) in kinds.items():
+        for stage in ("raw", "calibrated"):
+            shown = [
+                _Series(model, stages[stage], palette(number % palette.N), _MARKERS[number % len(_MARKERS)])
+                for number, (model, stages) in enumerate(models.items())
+                if stage in stages and (kind != "error" or stages[stage]["error"])
             ]
+            if shown:
+                figure = draw(shown, WORDS[subject])
+                figures[f"{kind}-{stage}"] = Illustration(figure, f"{title}, {stage}", caption)
+    return figures
+
+
+def _reliability(shown: Sequence[_Series], words: Mapping[str, str]) -> Figure:
+    figure, axes = canvas("Confidence", words["rate"])
+    draw_diagonal(axes)
+    for one in shown:
+        axes.plot(
+            *one.stage["reliability"], marker=one.marker, markersize=3, color=one.colour, label=one.model
         )
-    return (Illustration(*figure) for kind in zip(*drawn, strict=True) for figure in kind)
+    top = max(value for one in shown for values in one.stage["reliability"] for value in values) or 1
+    axes.set(xlim=(-0.02 * top, 1.05 * top), ylim=(-0.02 * top, 1.05 * top))
+    _add_legend(axes)
+    return figure
+
+
+def _spread(shown: Sequence[_Series], words: Mapping[str, str]) -> Figure:
+    figure, axes = canvas("Confidence", "")
+    keys = ("whislo", "q1", "med", "q3", "whishi")
+    boxes = [dict(zip(keys, one.stage["quantiles"], strict=True), label=one.model) for one in shown]
+    axes.bxp(boxes[::-1], showfliers=False, orientation="horizontal")
+    axes.set_position((0.36, 0.15, 0.6, 0.81))
+    return figure
+
+
+def _error(shown: Sequence[_Series], words: Mapping[str, str]) -> Figure:
+    figure, axes = canvas("Confidence", words["error"])
+    for one in shown:
+        draw_error(axes, one.stage["error"], one.colour, one.model)
+    _add_legend(axes)
+    return figure
+
+
+def _add_legend(axes: Axes) -> None:
+    axes.legend(frameon=False, fontsize=8, ncols=2)
