@@ -117,7 +117,7 @@ def _about_tests(contest: Contest, keys: Sequence[str]) -> list[str]:
         f"at p < {LEVEL} after Holm's correction."
     ]
     if any("RMSE" in titles for titles in tested.values()):
-        sentences.append("The test of RMSE is of each user's own.")
+        sentences.append("RMSE is tested by each user's own RMSE.")
     if sum(map(len, tested.values())) < len(keys):
         sentences.append("The other columns are not tested.")
     return sentences

@@ -76,7 +76,7 @@ def _difference_tables(contest: Contest, keys: Sequence[str]) -> Iterator[PaperT
         baseline = tests.baseline.iloc[0]
         subject = metric_title(key) if key in pooled else f"each user's {metric_title(key)}"
         caption = (
-            f"The model less {baseline}, by a paired {'bootstrap' if key in pooled else 't-test'} over users. "
+            f"Each model minus {baseline}, by a paired {'bootstrap' if key in pooled else 't-test'} over users. "
             f"The verdict is at p < {LEVEL} after Holm's correction; the intervals are not corrected."
         )
         rows = [_difference_row(contest, test) for test in tests.itertuples()]

@@ -1,6 +1,7 @@
 """A suite's `comparison.html`, and its figures."""
 
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -42,7 +43,7 @@ def comparison_page(name: str, tables: Sequence[PaperTable], galleries: Sequence
 @rc_context({"text.parse_math": False, "pdf.fonttype": 42})  # publishers refuse the default, Type 3
 def pdf_of(figure: Figure) -> bytes:
     stream = io.BytesIO()
-    figure.savefig(stream, format="pdf", metadata={"CreationDate": None})
+    figure.savefig(stream, format="pdf", bbox_inches="tight", metadata={"CreationDate": None})
     return stream.getvalue()
 
 
@@ -78,6 +79,7 @@ def _reliability(shown: Sequence[_Series], words: Mapping[str, str]) -> Figure:
         )
     top = max(value for one in shown for values in one.stage["reliability"] for value in values) or 1
     axes.set(xlim=(-0.02 * top, 1.05 * top), ylim=(-0.02 * top, 1.05 * top))
+    axes.set_position((0.15, 0.15, 0.8, 0.81))  # a tick's label may fall on the right edge
     _add_legend(axes)
     return figure
 
@@ -85,7 +87,10 @@ def _reliability(shown: Sequence[_Series], words: Mapping[str, str]) -> Figure:
 def _spread(shown: Sequence[_Series], words: Mapping[str, str]) -> Figure:
     figure, axes = canvas("Confidence", "")
     keys = ("whislo", "q1", "med", "q3", "whishi")
-    boxes = [dict(zip(keys, one.stage["quantiles"], strict=True), label=one.model) for one in shown]
+    boxes = [
+        dict(zip(keys, one.stage["quantiles"], strict=True), label=textwrap.fill(one.model, 18))
+        for one in shown
+    ]
     axes.bxp(boxes[::-1], showfliers=False, orientation="horizontal")
     axes.set_position((0.36, 0.15, 0.6, 0.81))
     return figure
@@ -100,4 +105,4 @@ def _error(shown: Sequence[_Series], words: Mapping[str, str]) -> Figure:
 
 
 def _add_legend(axes: Axes) -> None:
-    axes.legend(frameon=False, fontsize=8, ncols=2)
+    axes.legend(fontsize=8, ncols=2, edgecolor="lightgrey")  # framed, or its dots would pass for data

@@ -40,7 +40,7 @@ _OPENING = r"""% Compile this file, \input it, or copy a table. A paper needs \u
   \documentclass{article}
   \usepackage[margin=2cm]{geometry}
   \usepackage{booktabs,graphicx}
-  \extrafloats{COUNT}
+  \extrafloats{COUNT}\maxdeadcycles=10000 % for many tables with no text between them
   \def\EndOfSuiteTables{\end{document}}
   \begin{document}
 \fi
@@ -63,7 +63,7 @@ def _float(table: PaperTable) -> str:
         r"\begin{table}[htbp]",
         r"\centering",
         rf"\caption{{{latex_text(table.title)}. {latex_text(table.caption)}}}",
-        r"\smallskip\small",
+        r"\medskip\small",
         "\n\\par\\medskip\n".join(_tabular(table, columns) for columns in _panels(table)),
         *([rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {notes}}}"] if notes else []),
         r"\end{table}",
