@@ -70,7 +70,8 @@ def test_outputs_and_running_again(suite, data, run, capsys):
     test = tests.query("model == 'Pop' and metric == 'ndcg@10' and order == 'random'").iloc[0]
     assert (test.users, test.difference) == (60, pytest.approx(means["Pop"] - means["UAMF"]))
     page = Path("out/comparison.html").read_text()
-    assert "<b>50" not in page and page.count("&lt;b&gt;50%_&amp;$x$") > 4 and page.count("<svg") == 12
+    assert "<b>50" not in page and page.count("&lt;b&gt;50%_&amp;$x$") > 4
+    assert page.count("<svg") == 11  # MF's raw confidence is constant, so no error is drawn against it
     assert r"50\%\_\&\$x\$\textbar{}\textbackslash{}end" in Path("out/tables.tex").read_text()
 
     def finished(**changes):
