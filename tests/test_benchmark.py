@@ -62,14 +62,16 @@ def test_outputs_and_running_again(suite, data, run, capsys):
     assert len({Path("out", f, "split/test.tsv").read_bytes() for f in runs.folder}) == 3
     ndcg = results[(results.model == "Pop") & (results.metric == "ndcg@10")].value.to_numpy()
     assert ndcg[1] == pytest.approx(run("Pop", seed=2021).metrics["ndcg@10"])
-    assert f"{ndcg[1:].mean():.4f} ± {ndcg[1:].std(ddof=1):.4f}" in capsys.readouterr().out
+    printed = re.sub("[*†‡]", "", capsys.readouterr().out)
+    assert f"{ndcg[1:].mean():.4f} ± {ndcg[1:].std(ddof=1):.4f}" in printed
 
     assert (tests[tests.model == ODD].p_holm == 1).all() and len(tests[tests.model == ODD]) == 16
     means = results[(results.metric == "ndcg@10") & (results["repeat"] > 0)].groupby("model").value.mean()
     test = tests.query("model == 'Pop' and metric == 'ndcg@10' and order == 'random'").iloc[0]
     assert (test.users, test.difference) == (60, pytest.approx(means["Pop"] - means["UAMF"]))
     page = Path("out/comparison.html").read_text()
-    assert "<b>50" not in page and page.count("&lt;b&gt;50%_&amp;$x$") > 4 and page.count("<svg") == 12
+    assert "<b>50" not in page and page.count("&lt;b&gt;50%_&amp;$x$") > 4
+    assert page.count("<svg") == 11  # MF's raw confidence is constant, so no error is drawn against it
     assert r"50\%\_\&\$x\$\textbar{}\textbackslash{}end" in Path("out/tables.tex").read_text()
 
     def finished(**changes):
