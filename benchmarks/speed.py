@@ -143,7 +143,7 @@ def fit(bench: Bench) -> None:
             "Reach stock's best", peer, [t.time_to(target) for t in ours], [t.time_to(target) for t in traces]
         )
         show("Whole fit", peer, [t.points[-1][0] for t in ours], [t.points[-1][0] for t in traces])
-    command = [sys.executable, Path(__file__).parents[1] / "run_recbole_conf.py", "--model=UAMF"]
+    command = [sys.executable, str(Path(__file__).parents[1] / "run_recbole_conf.py"), "--model=UAMF"]
     command += [f"--dataset={DATASET}", f"--data_path={bench.data_path}"]
     whole = [timed(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in theirs]
     show("The whole command", "stock's load and fit", whole, [t.loading + t.points[-1][0] for t in theirs])

@@ -15,7 +15,8 @@ from numba.experimental import structref
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., object])
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 # These let sums be vectorised, and leave out the flags that would hide a NaN.
 FAST_SUMS = {"reassoc", "contract", "arcp", "nsz"}

@@ -17,7 +17,7 @@ def rows_of(matrix: sparse.csr_array) -> Rows:
 
 
 @kernel(fastmath={"contract"})
-def _add_products(matrices: Box, part: int, scores: np.ndarray) -> None:
+def _add_products(matrices: Box, part: np.int64, scores: np.ndarray) -> None:
     (starts, had, strengths), (link_starts, linked, values) = matrices.content
     for row in range(part, len(scores), _PARTS):
         line = scores[row]
@@ -38,7 +38,7 @@ def product(histories: Rows, weights: Rows, n_columns: int) -> np.ndarray:
 
 
 @kernel(fastmath={"contract"})
-def _add_powers(matrices: Box, part: int, items: np.ndarray, found: np.ndarray) -> None:
+def _add_powers(matrices: Box, part: np.int64, items: np.ndarray, found: np.ndarray) -> None:
     (starts, had, strengths), (link_starts, linked, values) = matrices.content
     sums = np.zeros((len(link_starts) - 1 if part < len(items) else 0, 3), np.float32)
     for row in range(part, len(items), _PARTS):
