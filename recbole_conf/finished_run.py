@@ -140,7 +140,7 @@ class Run(SavedRun):
         """The report's figures by name. `figure.savefig("name.pdf")` writes one as PDF or SVG."""
         from recbole_conf.report.figures import run_figures  # matplotlib is slow to import
 
-        return run_figures(self.curves)
+        return run_figures(self.curves, self.result.get("reliability", {}))
 
 
 def _joined(blocks: Iterable[pd.DataFrame]) -> pd.DataFrame:

@@ -1,9 +1,8 @@
 """An audit from its events to its verdict, its page and its folder."""
 
 import logging
-import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +14,7 @@ from recbole_conf.auditing.later_rows import fold_of, read_later_rows
 from recbole_conf.backend import patches
 from recbole_conf.core.errors import UserError
 from recbole_conf.io.writing import write_file, write_json
-from recbole_conf.metrics.agreement import Agreement
+from recbole_conf.metrics.agreement import TOLERANCE, VERDICTS, Agreement, as_rates
 from recbole_conf.report.markup import TextTable
 from recbole_conf.serving.user_tables import TableSource
 from recbole_conf.settings.checking import checked
@@ -25,14 +24,7 @@ from recbole_conf.store.saved import SavedRun
 
 logger = logging.getLogger(__name__)
 
-TOLERANCE = 1.25
 _Tolerance = Annotated[Number, Field(gt=1)]
-_VERDICTS = {
-    "overstated": "The confidence is too high: {ratio} lies wholly above {band}.",
-    "understated": "The confidence is too low: {ratio} lies wholly below {band}.",
-    "undecided": "These events cannot tell: {ratio} lies partly inside {band} and partly outside.",
-    "holds": "The confidence holds: {ratio} lies within {band}.",
-}
 
 
 @dataclass(frozen=True)
@@ -49,7 +41,7 @@ class Audit:
         """The worst of the checks': `overstated`, `understated`, `undecided` or `holds`."""
         return min(
             (check.overall.verdict(self.tolerance) for check in self.checks.values()),
-            key=list(_VERDICTS).index,
+            key=list(VERDICTS).index,
         )
 
     @property
@@ -58,11 +50,7 @@ class Audit:
         return self.verdict in ("holds", "undecided")
 
     def conclusion(self, check: Check) -> str:
-        one = check.overall
-        return _VERDICTS[one.verdict(self.tolerance)].format(
-            ratio=f"stated over observed is {one.ratio:.2f}, and its 95% interval ({_interval(one)})",
-            band=f"{1 / self.tolerance:.3g} to {self.tolerance:.3g}",
-        )
+        return check.overall.conclusion(self.tolerance)
 
     def tables(self, check: Check) -> list[TextTable]:
         """Overall, and by each kind of group."""
@@ -74,15 +62,12 @@ class Audit:
 
     def record(self) -> dict[str, Any]:
         """The contents of `audit.json`."""
-
-        def plain(one: Agreement) -> dict[str, object]:
-            fields = asdict(one) | {"ratio": one.ratio, "verdict": one.verdict(self.tolerance)}
-            return {name: None if value == math.inf else value for name, value in fields.items()}
-
         found: dict[str, Any] = {"verdict": self.verdict, "passed": self.passed, "tolerance": self.tolerance}
         for subject, check in self.checks.items():
-            groups = {title: list(map(plain, rows)) for title, rows in check.groups.items()}
-            found[subject] = vars(check) | {"overall": plain(check.overall), "groups": groups}
+            groups = {
+                title: [one.record(self.tolerance) for one in rows] for title, rows in check.groups.items()
+            }
+            found[subject] = vars(check) | {"overall": check.overall.record(self.tolerance), "groups": groups}
         return found
 
     def _cells(self, one: Agreement) -> list[str]:
@@ -93,13 +78,9 @@ class Audit:
             *rates,
             f"{one.observed:,}",
             f"{one.ratio:.2f}",
-            _interval(one),
+            one.interval,
             one.verdict(self.tolerance),
         ]
-
-
-def _interval(one: Agreement) -> str:
-    return f"{one.lower:.2f} to {one.upper:.2f}"
 
 
 @patches.quiet()
@@ -168,15 +149,19 @@ def audit_run(
 
 
 def write_audit(path: Path, audit: Audit, is_recalibrated: bool) -> None:
-    from recbole_conf.report.audit_page import audit_page  # matplotlib is slow to import
+    from recbole_conf.report.audit_page import AuditSection, audit_page  # matplotlib is slow to import
 
     sections = [
-        (check.sentence, audit.conclusion(check), audit.tables(check), check.groups)
+        AuditSection(
+            check.sentence,
+            check.overall.verdict(audit.tolerance),
+            audit.conclusion(check),
+            audit.tables(check),
+            {heading: as_rates(groups) for heading, groups in check.groups.items()},
+        )
         for check in audit.checks.values()
     ]
-    write_file(
-        path / "audit.html", audit_page(audit.title, sections, audit.tolerance, is_recalibrated).encode()
-    )
+    write_file(path / "audit.html", audit_page(audit.title, sections, is_recalibrated).encode())
     write_json(path / "audit.json", audit.record())
 
 

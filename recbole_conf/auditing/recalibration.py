@@ -69,6 +69,7 @@ def save_recalibrated(path: Path, old: SavedRun, fitted: Fitted, fold: Fold) -> 
     if (ratings := fitted.recommender.ratings) and ratings.calibrator:
         calibration["ratings"] = {"kind": ratings.calibrator.kind, "delta": ratings.delta}
     result = old.result | {"event": event_record(fitted), "calibration": calibration, "reliability": {}}
+    result["verdict"] = {}
     for phase in ("valid", "test"):
         result[phase] = {key: value for key, value in result[phase].items() if not keys.needs_calibrator(key)}
     for table in old.path.glob("split/*.tsv"):

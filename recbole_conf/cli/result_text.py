@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from recbole_conf.metrics.summary import accuracy_rows, confidence_rows, event_sentences, rival_rows, stages
+from recbole_conf.metrics.summary import (
+    accuracy_rows,
+    confidence_rows,
+    event_sentences,
+    rival_rows,
+    stages,
+    verdict_sentences,
+)
 
 
 def result_table(result: Mapping[str, Any], digits: int) -> str:
@@ -28,6 +35,5 @@ def result_table(result: Mapping[str, Any], digits: int) -> str:
         lines += [line(f"  {key}", *values) for key, values in rivals.items()]
     lines += ["", line(f"Confidence, {phase} rows", *stages(shown))]
     lines += [line(f"  {key}", *values) for key, values in confidence_rows(shown).items()]
-    return "\n".join(
-        [*lines, "", "raw: the model's own confidence. baseline: from user activity and rank alone."]
-    )
+    lines += ["", "raw: the model's own confidence. baseline: from user activity and rank alone."]
+    return "\n".join([*lines, "", *verdict_sentences(result)])

@@ -13,6 +13,8 @@ from recbole_conf.evaluation.label_metrics import label_metrics
 from recbole_conf.evaluation.list_metrics import list_metrics
 from recbole_conf.evaluation.ranking import rank
 from recbole_conf.evaluation.rating_metrics import as_pairs, rating_metrics
+from recbole_conf.evaluation.thresholds import threshold_rows
+from recbole_conf.evaluation.verdict import verdict_on
 from recbole_conf.metrics import keys
 from recbole_conf.metrics.catalogue import METRICS, Subject
 from recbole_conf.metrics.formulas import equal_width_bins
@@ -36,6 +38,7 @@ class Outcome:
         lists: One entry for each filled place of a list; empty if no user had anything to find.
         ratings: For a rating model, one entry for each rated outcome.
         reliability: The data of Yan et al.'s diagram, for each stage of the lists' confidence.
+        verdict: Whether the calibrated confidence held, for the `lists` and for the `ratings` that have one.
     """
 
     metrics: dict[str, float] = field(default_factory=dict)
@@ -43,6 +46,7 @@ class Outcome:
     ratings: Columns = field(default_factory=dict)
     curves: dict[str, Any] = field(default_factory=dict)
     reliability: dict[str, list[dict[str, float]]] = field(default_factory=dict)
+    verdict: dict[str, dict[str, object]] = field(default_factory=dict)
 
 
 def measured_names(settings: Settings, predicts_ratings: bool) -> list[str]:
@@ -86,6 +90,8 @@ def evaluate(recommender: CalibratedRecommender, fold: Fold, settings: Settings)
             outcome.curves = curves(
                 "list", lists | {"loss": 1.0 - lists["hit"]}, ranking.rivals, fold.history.pairs
             )
+        outcome.curves["thresholds"] = threshold_rows(lists)
+        outcome.verdict = verdict_on("lists", lists) | outcome.verdict
     return outcome
 
 
@@ -146,4 +152,5 @@ def _evaluate_ratings(
         metrics=rating_metrics(estimates, ratings, predictor.delta, names, settings) if len(rated) else {},
         ratings=rows,
         curves=curves("rating", judged, judged, fold.history.pairs),
+        verdict=verdict_on("ratings", judged),
     )

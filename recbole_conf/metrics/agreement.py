@@ -1,11 +1,31 @@
 """How well the stated confidences agree with what happened, with an interval."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TypedDict
 
 import numpy as np
 from scipy.special import gammaincinv
 
+TOLERANCE = 1.25
+# The worst first.
+VERDICTS = {
+    "overstated": "The confidence is too high: {ratio} lies wholly above {band}.",
+    "understated": "The confidence is too low: {ratio} lies wholly below {band}.",
+    "undecided": "These events cannot tell: {ratio} lies partly inside {band} and partly outside.",
+    "holds": "The confidence holds: {ratio} lies within {band}.",
+}
 _TAIL = 0.025
+
+
+class Rates(TypedDict):
+    """Each group's mean confidence, its share of hits, and the 95% interval of that share."""
+
+    labels: list[str]
+    stated: list[float]
+    observed: list[float]
+    low: list[float]
+    high: list[float]
 
 
 @dataclass(frozen=True)
@@ -13,6 +33,7 @@ class Agreement:
     """`stated` is the sum of the confidences of `rows` rows, and `observed` their number of hits.
 
     `lower` and `upper` bound stated over observed with 95% confidence. With no hit, `upper` is infinite.
+    `fewest` and `most` are the same interval as numbers of hits.
     """
 
     label: str
@@ -21,6 +42,8 @@ class Agreement:
     observed: int
     lower: float
     upper: float
+    fewest: float
+    most: float
 
     @property
     def ratio(self) -> float:
@@ -34,6 +57,24 @@ class Agreement:
             return "understated"
         return "holds" if 1 / tolerance <= self.lower and self.upper <= tolerance else "undecided"
 
+    @property
+    def interval(self) -> str:
+        return f"{self.lower:.2f} to {self.upper:.2f}"
+
+    def conclusion(self, tolerance: float) -> str:
+        """The verdict as a sentence."""
+        if not self.observed and self.verdict(tolerance) == "undecided":
+            return "These events cannot tell: there was no hit, and too few were expected for that to count."
+        return VERDICTS[self.verdict(tolerance)].format(
+            ratio=f"stated over observed is {self.ratio:.2f}, and its 95% interval ({self.interval})",
+            band=f"{1 / tolerance:.3g} to {tolerance:.3g}",
+        )
+
+    def record(self, tolerance: float) -> dict[str, object]:
+        """For JSON, which has no infinity."""
+        fields = asdict(self) | {"ratio": self.ratio, "verdict": self.verdict(tolerance)}
+        return {name: None if value == np.inf else value for name, value in fields.items()}
+
 
 def agreement(label: str, confidence: np.ndarray, is_hit: np.ndarray, users: np.ndarray) -> Agreement:
     """The interval is Poisson's exact one, for hits that come in clumps, since a user's rows go together."""
@@ -45,24 +86,38 @@ def agreement(label: str, confidence: np.ndarray, is_hit: np.ndarray, users: np.
     clump = max(residuals @ residuals / observed, independent) if observed else 1.0
     fewest = clump * gammaincinv(observed / clump, _TAIL) if observed else 0.0
     most = min(clump * gammaincinv(observed / clump + 1, 1 - _TAIL), len(is_hit))
-    return Agreement(
-        label, len(is_hit), stated, observed, stated / most, stated / fewest if fewest else np.inf
-    )
+    lower, upper = stated / most, stated / fewest if fewest else np.inf
+    return Agreement(label, len(is_hit), stated, observed, *map(float, (lower, upper, fewest, most)))
 
 
 def agreement_by(
-    values: np.ndarray, shares: np.ndarray, confidence: np.ndarray, is_hit: np.ndarray, users: np.ndarray
+    values: np.ndarray,
+    shares: np.ndarray,
+    confidence: np.ndarray,
+    is_hit: np.ndarray,
+    users: np.ndarray,
+    count: int = 5,
 ) -> list[Agreement]:
-    """In up to five groups of rising `values`, each with about a fifth of the `shares`. Equal values stay together."""
+    """In up to `count` groups of rising `values`, with about equal `shares`. Equal values stay together."""
     distinct, which = np.unique(values, return_inverse=True)
     masses = np.bincount(which, shares)
-    fifths = np.minimum(5 * (np.cumsum(masses) - masses / 2) // max(masses.sum(), 1e-300), 4)
-    found = []
-    for fifth in np.unique(fifths):
-        (low, high), rows = distinct[fifths == fifth][[0, -1]], fifths[which] == fifth
+    groups = np.minimum(count * (np.cumsum(masses) - masses / 2) // max(masses.sum(), 1e-300), count - 1)
+    found, group_of_row = [], groups[which]
+    for group in np.unique(groups):
+        (low, high), rows = distinct[groups == group][[0, -1]], group_of_row == group
         label = _number(low) if low == high else f"{_number(low)} to {_number(high)}"
         found.append(agreement(label, confidence[rows], is_hit[rows], users[rows]))
     return found
+
+
+def as_rates(groups: Sequence[Agreement]) -> Rates:
+    return {
+        "labels": [one.label for one in groups],
+        "stated": [one.stated / one.rows for one in groups],
+        "observed": [one.observed / one.rows for one in groups],
+        "low": [one.fewest / one.rows for one in groups],
+        "high": [one.most / one.rows for one in groups],
+    }
 
 
 def _number(value: float) -> str:

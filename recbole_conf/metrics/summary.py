@@ -33,6 +33,19 @@ def confidence_rows(metrics: Mapping[str, float]) -> Rows:
     return {key: [metrics.get(prefix + key) for prefix in stages(metrics).values()] for key in unstaged}
 
 
+def verdict_sentences(result: Mapping[str, Any]) -> list[str]:
+    """For the lists and for the ratings: stated against observed, and what follows from it."""
+    sentences = [
+        text for one in result["verdict"].values() for text in (one["comparison"], one["conclusion"])
+    ]
+    return sentences or [why_no_verdict(result)]
+
+
+def why_no_verdict(result: Mapping[str, Any]) -> str:
+    reason = result["calibration"].get("reason", "no test row has a calibrated confidence")
+    return f"There is no verdict, because {reason}. A raw confidence is not a probability."
+
+
 def event_sentences(result: Mapping[str, Any]) -> list[str]:
     """What the confidences are the chance of, and on what they were measured."""
     event = result["event"]

@@ -28,6 +28,7 @@ from recbole_conf.evaluation.calibrate import Calibration, can_spare
 from recbole_conf.evaluation.evaluate import Outcome, evaluate, exported_scores
 from recbole_conf.evaluation.history_calibration import HistoryCases
 from recbole_conf.evaluation.stack_samples import unflattered
+from recbole_conf.evaluation.windows import spare_places, window_series
 from recbole_conf.fitting.stack_training import StackTraining, training_of
 from recbole_conf.fitting.training import Training, require_ratings, stops_early
 from recbole_conf.model.training_ratings import TrainingRatings
@@ -121,6 +122,7 @@ class ForecastRun:
                 evidence.with_confidences(lists, calibration, setup.settings)
                 for step in served
                 for lists in step["lists"]
+                if self.spares
             ]
             of_histories = self.history_cases.learn(
                 [step["histories"] for step in served],
@@ -129,6 +131,7 @@ class ForecastRun:
             )
         with watch.timing("evaluate"):
             rivals = rival_metrics(setup, plan.windows[_TEST])
+            windows = self._over_time(steps)
         fitted = Fitted(
             setup.spec,
             setup.settings,
@@ -150,10 +153,18 @@ class ForecastRun:
             tables=plan.log.tables(plan.backtest),
             training=record or last_record,
             rivals=rivals,
+            windows=windows,
             calibration=calibration_record(
                 recommender, sum(step["n_hits"] for step in steps[1:]), setup.settings
             ),
         )
+
+    def _over_time(self, steps: Sequence[Step]) -> dict[str, object]:
+        """Every window under the calibrators that were tested."""
+        settings = self.setup.settings
+        tested = Calibration.restore(steps[_LAST_CALIBRATION]["calibration"], settings.evaluation.calibration)
+        earlier = [spare_places(step["lists"], tested, settings) for step in steps[:_TEST]]
+        return window_series(self.folds, [*earlier, steps[_TEST]["outcome"]["lists"]])
 
     def _completed(self, setup: Setup) -> Setup:
         return with_members(setup, self.plan.windows[0].fold.history, is_in_time=True)
@@ -245,8 +256,8 @@ class ForecastRun:
     ) -> Step:
         fold, settings = self.folds[number], self.setup.settings
         step = evidence.gather(recommender, fold, self.spares, settings)
+        step["lists"] = evidence.gather_lists(recommender, fold, settings)
         if number > 0:  # the windows of the calibrators that are served
-            step["lists"] = evidence.gather_lists(recommender, fold, settings) if self.spares else []
             step["histories"] = self.history_cases.gather(self._of_histories(training, fold.event), fold)
         return step
 

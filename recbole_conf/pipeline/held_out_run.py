@@ -22,6 +22,7 @@ from recbole_conf.fitting.stack_training import StackTraining, training_of
 from recbole_conf.fitting.training import Training, require_ratings
 from recbole_conf.pipeline.outputs import Findings, Stopwatch, calibration_record
 from recbole_conf.pipeline.refit import Refit
+from recbole_conf.pipeline.rivals import held_out_rival_metrics
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.stack_members import with_members
@@ -99,6 +100,7 @@ class HeldOutRun:
         fold, recommender = plan_of(fitted.split, names, settings).test, fitted.recommender
         with watch.timing("evaluate"):
             test = evaluate(recommender, fold, settings)
+            rivals = held_out_rival_metrics(recommender, fold, settings)
         if recommender.calibrators and (unmeasured := (~fold.event.is_measured[fold.users]).sum()):
             logger.warning(
                 "confidence is empty for %d test users: they have no validation row, nor have most users like them.",
@@ -107,7 +109,7 @@ class HeldOutRun:
         calibration = calibration_record(recommender, len(self.plan.calibration.relevant), settings)
         tables = {name: names.frame(part, is_compact=True) for name, part in self.split.parts.items()}
         return fitted, Findings(
-            valid, test, names, tables, record, calibration, self.dataset.sources, scores, names
+            valid, test, names, tables, record, calibration, self.dataset.sources, scores, names, rivals
         )
 
     def _completed(self, setup: Setup) -> Setup:

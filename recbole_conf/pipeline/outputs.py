@@ -16,7 +16,9 @@ import pandas as pd
 from recbole_conf.core.arrays import Columns
 from recbole_conf.core.version import __version__
 from recbole_conf.core.vocabulary import Vocabularies
+from recbole_conf.evaluation.data_summary import data_summary
 from recbole_conf.evaluation.evaluate import Outcome
+from recbole_conf.evaluation.example_lists import example_lists
 from recbole_conf.finished_run import Run
 from recbole_conf.io.writing import write_file, write_table
 from recbole_conf.recommender.calibrated import CalibratedRecommender
@@ -55,7 +57,8 @@ class Findings:
     training: What `result.json` records of the training, and likewise `calibration`.
     sources: The files that the data came from.
     valid_scores: The validation lists, if they are to be exported, with the ids `valid_names`.
-    rivals: For a forecast, the test accuracy of each rule of thumb.
+    rivals: The test accuracy of each rule of thumb.
+    windows: For a forecast, what was stated and observed in each window.
     """
 
     valid: dict[str, float]
@@ -68,6 +71,7 @@ class Findings:
     valid_scores: Columns
     valid_names: Vocabularies
     rivals: dict[str, dict[str, float]] = field(default_factory=dict)
+    windows: dict[str, object] = field(default_factory=dict)
 
 
 def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) -> Run:
@@ -77,6 +81,8 @@ def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) 
         "dataset": settings.dataset,
         "sources": list(map(str, findings.sources)),
         "event": event_record(fitted),
+        "verdict": test.verdict,
+        "data": data_summary(list(fitted.split.parts.values())),
         "valid": findings.valid,
         "test": test.metrics,
         "updates": [],
@@ -92,12 +98,14 @@ def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) 
     }
     curves = test.curves | {key: findings.training[key] for key in ("history", "best_epoch")}
     curves["valid_metric"] = settings.evaluation.valid_metric.lower()
+    curves["windows"] = findings.windows
     lists = _list_table(test.lists, names)
     if settings.run.report:
         with watch.timing("report"):
             from recbole_conf.report.run_page import run_page  # matplotlib is slow to import
 
-            write_file(path / "report.html", run_page(result, curves, lists, fitted.titles).encode())
+            examples = _list_table(example_lists(test.lists), names)
+            write_file(path / "report.html", run_page(result, curves, examples, fitted.titles).encode())
     for name, table in findings.tables.items():
         write_table(path / f"split/{name}.tsv", table)
     write_table(path / "topk.tsv", lists)

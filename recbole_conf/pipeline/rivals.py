@@ -1,4 +1,4 @@
-"""How the rules of thumb fare in a forecast's test window."""
+"""How the rules of thumb fare on the test rows."""
 
 from dataclasses import replace
 
@@ -8,8 +8,12 @@ from recbole_conf.evaluation.list_metrics import list_metrics
 from recbole_conf.evaluation.ranking import rank
 from recbole_conf.fitting.training import Training
 from recbole_conf.metrics.catalogue import Subject
+from recbole_conf.recommender.calibrated import CalibratedRecommender
+from recbole_conf.recommender.popular import PopularityScorer
 from recbole_conf.registry.models import MODELS
 from recbole_conf.settings.checking import checked
+from recbole_conf.settings.sections import Settings
+from recbole_conf.splitting.folds import Fold
 
 RIVAL_METRICS = ("ndcg", "recall", "precision")
 
@@ -28,3 +32,15 @@ def rival_metrics(setup: Setup, window: Window) -> dict[str, dict[str, float]]:
         )
         found[spec.name] = list_metrics(ranking, fold, RIVAL_METRICS, setup.settings)
     return found
+
+
+def held_out_rival_metrics(
+    recommender: CalibratedRecommender, fold: Fold, settings: Settings
+) -> dict[str, dict[str, float]]:
+    """The accuracy of the most popular items, for the users and among the candidates that `recommender` gets."""
+    fold = replace(fold, most_users=most) if (most := settings.evaluation.measured_users) else fold
+    if not len(fold.users):
+        return {}
+    rival = replace(recommender, scorer=PopularityScorer(fold.history), ratings=None, calibrators={})
+    ranking = rank(rival, fold, max(settings.evaluation.topk), Subject.LISTS)
+    return {"MostPopular": list_metrics(ranking, fold, RIVAL_METRICS, settings)}

@@ -1,75 +1,93 @@
 """One run's figures, drawn from its curves."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-COLOURS = {"raw": "#d55e00", "calibrated": "#0072b2"}
-WORDS = {
-    "list": {"rate": "Share that were hits", "loss": "Share of misses", "error": "BPR error"},
-    "rating": {"rate": "Share near the prediction", "loss": "Mean absolute error", "error": "Absolute error"},
-}
+from recbole_conf.metrics.agreement import Rates
+from recbole_conf.report.drawing import (
+    COLOURS,
+    WORDS,
+    canvas,
+    draw_diagonal,
+    draw_error,
+    draw_reliability,
+    draw_stated_and_observed,
+)
+from recbole_conf.report.paper_figures import error_scatter, ten_bin_diagram
+
+__all__ = ["COLOURS", "WORDS", "canvas", "draw_diagonal", "draw_error", "run_figures"]
+
+_X_LABELS = {"raw": "Raw confidence", "calibrated": "Confidence", "uncompressed": "Uncompressed confidence"}
 
 
-def canvas(x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure((4.6, 3.4))
-    axes = figure.add_axes((0.15, 0.15, 0.82, 0.81))
-    axes.set_xlabel(x_label)
-    axes.set_ylabel(y_label)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.locator_params(nbins=5)
-    return figure, axes
-
-
-def draw_diagonal(axes: Axes) -> None:
-    axes.plot([0, 1], [0, 1], color="grey", linestyle=":", label="perfect")
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-
-
-def draw_error(axes: Axes, error: dict[str, Any], colour: Any, label: str) -> None:
-    axes.plot(*error["bins"], "o", markersize=3, color=colour, label=label)
-    axes.plot(*error["cubic"], color=colour)
-
-
-def run_figures(curves: dict[str, Any]) -> dict[str, Figure]:
-    """Those that the run has data for."""
+def run_figures(
+    curves: Mapping[str, Any], ten_bins: Mapping[str, Sequence[Mapping[str, float]]]
+) -> dict[str, Figure]:
+    """Those that the run has data for. `ten_bins` is the `reliability` of its result."""
     figures = _confidence_figures(curves) if curves.get("stages") else {}
-    if len(history := curves["history"]) > 1:
-        validated = [record for record in history if "valid" in record]
-        key, records = ("valid", validated) if len(validated) > 1 else ("loss", history)
-        label = f"Validation {curves['valid_metric']}" if key == "valid" else "Training loss"
-        figures["learning"], axes = canvas("Epoch", label)
-        axes.plot([r["epoch"] for r in records], [r[key] for r in records], color=COLOURS["calibrated"])
-        axes.axvline(curves["best_epoch"], color="grey", linestyle=":", label="weights kept")
-    for figure in figures.values():
-        figure.axes[0].legend(frameon=False)
+    if rates := curves.get("windows", {}).get("rates"):
+        figures["windows"], axes = canvas("Window after", WORDS["list"]["rate"])
+        draw_stated_and_observed(axes, rates, COLOURS["calibrated"])
+    for stage, bins in ten_bins.items():
+        if bins:
+            figures[f"ten_bins_{stage}"] = ten_bin_diagram(bins, _X_LABELS[stage], COLOURS[stage])
+    if len(curves["history"]) > 1:
+        figures["learning"] = _learning_curve(curves)
     return figures
 
 
-def _confidence_figures(curves: dict[str, Any]) -> dict[str, Figure]:
-    words = WORDS[curves["event"]]
-    drawn = {
-        "reliability": canvas("Confidence", words["rate"]),
-        "spread": canvas("Confidence", "Share of rows"),
-        "risk_coverage": canvas("Share kept, most confident first", words["loss"]),
-    }
-    draw_diagonal(drawn["reliability"][1])
-    for stage, data in curves["stages"].items():
-        style = {"color": COLOURS[stage], "label": stage}
-        drawn["reliability"][1].plot(*data["reliability"], "o-", markersize=4, **style)
-        drawn["spread"][1].stairs(data["histogram"], np.linspace(0, 1, 26), fill=True, alpha=0.6, **style)
-        drawn["risk_coverage"][1].plot(*data["risk_coverage"], **style)
+def _learning_curve(curves: Mapping[str, Any]) -> Figure:
+    validated = [record for record in curves["history"] if "valid" in record]
+    key, records = ("valid", validated) if len(validated) > 1 else ("loss", curves["history"])
+    figure, axes = canvas(
+        "Epoch", f"Validation {curves['valid_metric']}" if key == "valid" else "Training loss"
+    )
+    axes.plot([r["epoch"] for r in records], [r[key] for r in records], color=COLOURS["calibrated"])
+    axes.axvline(curves["best_epoch"], color="grey", linestyle=":", label="weights kept")
+    axes.locator_params(axis="x", integer=True)
+    axes.legend(frameon=False)
+    return figure
+
+
+def _confidence_figures(curves: Mapping[str, Any]) -> dict[str, Figure]:
+    """A raw confidence can be a hundred times the calibrated one, so the two never share an axis."""
+    words, stages, figures = WORDS[curves["event"]], curves["stages"], {}
+    best = "calibrated" if "calibrated" in stages else "raw"
+    for stage, data in stages.items():
+        figure, axes = canvas(_X_LABELS[stage], words["rate"])
+        draw_reliability(axes, data.get("rates") or _without_intervals(*data["reliability"]), COLOURS[stage])
+        figures["reliability" if stage == best else "raw_reliability"] = figure
         if data["error"]:
-            drawn["error"] = drawn.get("error") or canvas("Confidence", words["error"])
-            draw_error(drawn["error"][1], data["error"], COLOURS[stage], stage)
+            figures["error" if stage == best else "raw_error"] = error_scatter(
+                data["error"], _X_LABELS[stage], words["error"], COLOURS[stage]
+            )
+
+    figures["spread"], axes = canvas(_X_LABELS[best], "Share of rows")
+    _draw_spread(axes, stages[best], COLOURS[best])
+
+    figures["risk_coverage"], axes = canvas("Share kept, most confident first", words["loss"])
+    for stage, data in stages.items():
+        axes.plot(*data["risk_coverage"], color=COLOURS[stage], label=stage)
+    axes.legend(frameon=False)
+
     for name, whose in (("activity", "user"), ("popularity", "item")):
-        sizes, stated, observed = curves["groups"][name]
-        _, axes = drawn[name] = canvas(f"Training rows of the {whose} (mean of each fifth)", words["rate"])
-        places = np.arange(len(sizes))
-        axes.bar(places - 0.2, stated, 0.4, color=COLOURS[list(curves["stages"])[-1]], label="stated")
-        axes.bar(places + 0.2, observed, 0.4, color="grey", label="observed")
-        axes.set_xticks(places, [f"{size:,.0f}" for size in sizes])
-        axes.margins(y=0.3)
-    return {name: figure for name, (figure, _) in drawn.items()}
+        figures[name], axes = canvas(f"Training rows of the {whose}", words["rate"])
+        rates = curves["groups"][name]
+        if isinstance(rates, list):  # as earlier versions saved them
+            sizes, stated, observed = rates
+            rates = _without_intervals(stated, observed, [f"{size:,.0f}" for size in sizes])
+        draw_stated_and_observed(axes, rates, COLOURS[best])
+    return figures
+
+
+def _draw_spread(axes: Axes, data: Mapping[str, Any], colour: str) -> None:
+    """Earlier versions saved 25 bins from 0 to 1."""
+    shares, edges = data.get("spread") or (data["histogram"], [step / 25 for step in range(26)])
+    axes.stairs(shares, edges, fill=True, color=colour)
+
+
+def _without_intervals(stated: list[float], observed: list[float], labels: Sequence[str] = ()) -> Rates:
+    return {"labels": list(labels), "stated": stated, "observed": observed, "low": observed, "high": observed}

@@ -14,68 +14,110 @@ from recbole_conf.metrics.summary import (
     event_sentences,
     rival_rows,
     stages,
+    why_no_verdict,
 )
+from recbole_conf.report.captions import CAPTIONS
 from recbole_conf.report.figures import run_figures
+from recbole_conf.report.markup import TextTable
 from recbole_conf.report.pages import Illustration, render
 
-_CAPTIONS = {
-    "reliability": (
-        "Reliability",
-        "Points on the dotted line can be taken at their word; those below it overstate.",
-    ),
-    "spread": ("Spread of confidence", "A wide spread means that sure cases are told from doubtful ones."),
-    "risk_coverage": (
-        "Risk and coverage",
-        "The loss if only the most confident rows are kept. Lower is better.",
-    ),
-    "error": (
-        "Confidence against error",
-        "The dots are mean errors, and the line is a cubic fit. It should fall.",
-    ),
-    "activity": (
-        "By user activity",
-        "Bars of equal height mean that the confidence holds for that kind of user.",
-    ),
-    "popularity": ("By item popularity", "The same, from rare items to popular ones."),
-    "learning": ("Learning curve", "If it is still improving at the end, raise the number of epochs."),
+_HEADLINES = {
+    "holds": "the confidence held",
+    "overstated": "the confidence was too high",
+    "understated": "the confidence was too low",
+    "undecided": "the test rows cannot tell whether the confidence holds",
 }
 
 
 def run_page(
-    result: Mapping[str, Any], curves: dict[str, Any], lists: pd.DataFrame, titles: Mapping[str, str]
+    result: Mapping[str, Any], curves: Mapping[str, Any], examples: pd.DataFrame, titles: Mapping[str, str]
 ) -> str:
-    surest = (
-        lists.sort_values(["confidence", "raw_confidence"], ascending=False)
-        .drop_duplicates("user_id")
-        .head(30)
-    )
+    """`examples` are the rows of `topk.tsv` that are to be shown."""
+    figures = run_figures(curves, result["reliability"])
     return render(
         "run.html",
         title=f"{result['model']} on {result['dataset']}",
         rows=result["rows"],
         event=event_sentences(result),
         is_forecast=result["event"]["kind"] == "forecast",
-        verdict=_verdict(result, curves),
-        illustrations=[
-            Illustration(figure, *_CAPTIONS[name]) for name, figure in run_figures(curves).items()
+        is_of_ratings=curves.get("event") == "rating",
+        verdicts=result["verdict"],
+        headlines=_HEADLINES,
+        why_no_verdict=why_no_verdict(result),
+        figures={
+            section: [
+                Illustration(figures[name], *words) for name, words in captions.items() if name in figures
+            ]
+            for section, captions in CAPTIONS.items()
+        },
+        thresholds=list(map(_threshold_cells, curves.get("thresholds", []))),
+        windows=_window_rows(curves["windows"]) if curves.get("windows") else [],
+        examples=[
+            _list_cells(str(user), rows, titles) for user, rows in examples.groupby("user_id", sort=False)
         ],
+        data=_data_rows(result["data"]),
         stages=list(stages(result["test"])),
         confidence=_with_meanings(confidence_rows(result["test"])),
         accuracy=_with_meanings(accuracy_rows(result["valid"], result["test"])),
         rival_names=list(result["rivals"]),
         rivals=[[key, *map(_cell, values)] for key, values in rival_rows(result).items()],
-        has_titles=bool(titles),
-        surest=[
-            (
-                row.user_id,
-                row.item_id,
-                *([titles.get(row.item_id, "")] if titles else []),
-                "-" if pd.isna(row.confidence) else significant(row.confidence, 3),
-                "yes" if row.hit else "no",
-            )
-            for row in surest.itertuples()
-        ],
     )
+
+
+def _percent(share: float) -> str:
+    return f"{significant(100 * share, 3)}%"
+
+
+def _threshold_cells(row: Mapping[str, float]) -> list[str]:
+    return [
+        f"{row['threshold']:g}" if row["threshold"] else "none",
+        f"{row['users']:,} ({_percent(row['share_of_users'])})",
+        f"{row['items']:,}",
+        _percent(row["precision"]),
+        f"{row['expected_hits']:,.1f}",
+        f"{row['hits']:,}",
+    ]
+
+
+def _window_rows(windows: Mapping[str, Any]) -> list[list[str]]:
+    rates, rows = windows["rates"], []
+    for window in windows["sizes"]:
+        shares = ["-", "-"]
+        if rates and window["after"] in rates["labels"]:
+            place = rates["labels"].index(window["after"])
+            shares = [_percent(rates[key][place]) for key in ("stated", "observed")]
+        counts = [f"{window[key]:,}" for key in ("known_users", "active_users", "relevant_pairs")]
+        rows.append(
+            [window["after"], "test" if window is windows["sizes"][-1] else "calibrate", *shares, *counts]
+        )
+    return rows
+
+
+def _list_cells(user: str, rows: pd.DataFrame, titles: Mapping[str, str]) -> TextTable:
+    cells = [
+        [
+            str(row.item_id),
+            *([titles.get(row.item_id, "")] if titles else []),
+            "-" if pd.isna(row.confidence) else significant(row.confidence, 3),
+            "yes" if row.hit else "no",
+        ]
+        for row in rows.itertuples()
+    ]
+    return TextTable(f"User {user}", ["Item", *(["Title"] if titles else []), "Confidence", "Hit"], cells)
+
+
+def _data_rows(data: Mapping[str, Any]) -> list[list[str]]:
+    rows = [[name.capitalize(), f"{data[name]:,}"] for name in ("users", "items", "events")]
+    rows.append(["Events over all pairs", _percent(data["density"])])
+    rows += [
+        [f"Events of the median {whose}", f"{data[f'median_events_of_{whose}']:,g}"]
+        for whose in ("user", "item")
+    ]
+    if "lowest_rating" in data:
+        rows.append(["Ratings", f"{data['lowest_rating']:g} to {data['highest_rating']:g}"])
+    if "first_time" in data:
+        rows.append(["Times", f"{data['first_time']} to {data['last_time']}"])
+    return rows
 
 
 def _cell(value: float | None, digits: int = 4) -> str:
@@ -87,24 +129,3 @@ def _cell(value: float | None, digits: int = 4) -> str:
 
 def _with_meanings(rows: Rows) -> list[list[str]]:
     return [[key, *map(_cell, values), keys.metric_of(key).meaning] for key, values in rows.items()]
-
-
-def _verdict(result: Mapping[str, Any], curves: dict[str, Any]) -> str:
-    if "calibrated" not in curves.get("stages", {}):
-        reason = result["calibration"].get("reason", "there are no test rows to measure it on")
-        return f"No calibrated confidence is shown, because {reason}. A raw confidence is not a probability."
-    test = result["test"]
-    few = " With so few test rows, much of that gap is chance." if result["rows"]["test"] < 2000 else ""
-    if curves["event"] == "rating":
-        return (
-            f"On the test rows a rating's confidence is off by {100 * test['ece']:.1f} percentage points on average, "
-            f"and the model's raw confidence by {100 * test['raw_ece']:.1f}.{few}"
-        )
-    if not (ratios := [key for key in test if key.startswith("stated_ratio@")]):
-        return "No test list held a hit, so the confidence could not be checked."
-    length = ratios[-1].partition("@")[2]
-    return (
-        f"In the test lists the confidences foretold {test[ratios[-1]]:.2f} times the hits that came; 1 is right. "
-        f"They are off by {_cell(100 * test[f'ece@{length}'], 1)} percentage points on average, "
-        f"and the model's raw confidence by {_cell(100 * test[f'raw_ece@{length}'], 1)}.{few}"
-    )

@@ -31,6 +31,7 @@ def to_format_2(old: Contents) -> Contents:
     result = old.result | {
         "event": {"kind": "held_out", "sentence": sentence},
         "rivals": {},
+        "verdict": {},
         "updates": [],
         "refit": False,
     }

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from recbole_conf.auditing import checks
-from recbole_conf.auditing.audit import TOLERANCE, Audit
+from recbole_conf.auditing.audit import Audit
 from recbole_conf.auditing.later_rows import why_not_covered
 from recbole_conf.core.clock import date_of
 from recbole_conf.core.events import Events
+from recbole_conf.metrics.agreement import TOLERANCE
 from recbole_conf.serving.fitted import Fitted, PendingLists
 from recbole_conf.splitting.backtest import step_of
 from recbole_conf.updating.more_events import MoreEvents

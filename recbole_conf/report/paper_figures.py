@@ -1,0 +1,56 @@
+"""Figures in the form that Pires (2026) and Yan et al. (2025) use."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from recbole_conf.report.drawing import canvas, draw_diagonal
+
+_POWERS = ("", "c", "c²", "c³")
+
+
+def error_scatter(error: Mapping[str, Any], x_label: str, y_label: str, colour: str) -> Figure:
+    """Pires's Figures 8.1 to 8.8. A run of an earlier version saved no rows, and gets the means alone."""
+    figure, axes = canvas(f"{x_label} c", y_label)
+    left, bottom, width, height = 0.18, 0.18, 0.7, 0.63
+    axes.set_position((left, bottom, width, height))
+    if "sample" in error:
+        axes.plot(*error["sample"], "o", markersize=2.5, markeredgewidth=0, alpha=0.35, color=colour)
+        across, upward = error["confidence_spread"], error["error_spread"]
+        margin = 0.02 * (across[1][-1] - across[1][0])
+        highest = max(upward[1][-1], *error["bins"][1], *error["cubic"][1])
+        axes.set(xlim=(across[1][0] - margin, across[1][-1] + margin), ylim=(0, 1.02 * highest or 1))
+        above = figure.add_axes((left, bottom + height + 0.01, width, 0.09), xlim=axes.get_xlim())
+        beside = figure.add_axes((left + width + 0.01, bottom, 0.08, height), ylim=axes.get_ylim())
+        above.stairs(*across, fill=True, color=colour, alpha=0.6)
+        beside.stairs(*upward, fill=True, color=colour, alpha=0.6, orientation="horizontal")
+        above.set_axis_off()
+        beside.set_axis_off()
+    axes.plot(*error["bins"], "o", markersize=3.5, color="black", markerfacecolor="white")
+    axes.plot(*error["cubic"], color="black")
+    axes.set_ylim(bottom=0)
+    figure.text(0.53, 0.94, cubic_equation(error["coefficients"]), ha="center", fontsize=8.5)
+    return figure
+
+
+def cubic_equation(coefficients: Sequence[float]) -> str:
+    """The constant is the first of the `coefficients`."""
+    terms = [f"{value:.4g}{power}" for value, power in zip(coefficients, _POWERS, strict=False)]
+    return "error = " + " + ".join(reversed(terms)).replace("+ -", "- ")
+
+
+def ten_bin_diagram(bins: Sequence[Mapping[str, float]], x_label: str, colour: str) -> Figure:
+    """Yan et al.'s Figures 2 and 3. The axes stay at 0 to 1, so that before and after can be compared."""
+    figure, axes = canvas(x_label, "Share that were hits")
+    lows = [one["low"] for one in bins]
+    stated, observed = ([one[key] for one in bins] for key in ("confidence", "hit_rate"))
+    axes.bar(lows, observed, 0.1, align="edge", color=colour, edgecolor="white", label="observed")
+    axes.bar(lows, stated, 0.1, align="edge", fill=False, edgecolor="#b58900", hatch="//", label="stated")
+    for one in bins:
+        top = max(one["confidence"], one["hit_rate"])
+        axes.text(one["low"] + 0.05, top + 0.015, f"{one['count']:,}", ha="center", fontsize=6.5)
+    draw_diagonal(axes)
+    axes.set(xlim=(0, 1), ylim=(0, 1.05))
+    axes.legend(frameon=False, loc="upper left")
+    return figure
