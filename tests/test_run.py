@@ -37,7 +37,7 @@ def test_the_script_prints_a_table_and_writes_only_its_folder():
     result = json.loads((path / "result.json").read_text())
     assert (result["model"], result["dataset"], result["format_version"]) == ("UAMF", "example", 2)
     assert set(result["seconds"]) == {"load", "fit", "calibrate", "evaluate", "report"}
-    assert len(table.splitlines()) < 27
+    assert len(table.splitlines()) < 35 and result["verdict"]["lists"]["conclusion"] in table
     for key in ("ndcg@10", "ece@10", "raw_ece@10"):
         assert f"{result['test'][key]:.4f}" in table
 

@@ -136,5 +136,5 @@ def test_the_report_in_a_browser_shows_figures_and_ids_as_text(run, rows):
     dom = subprocess.run(
         [*command, page.as_uri()], capture_output=True, text=True, timeout=120, check=True
     ).stdout
-    assert dom.count("<svg") == 7 and "<title>UAMF on DataFrame</title>" in dom
+    assert dom.count("<svg") == 11 and "<title>UAMF on DataFrame</title>" in dom
     assert "<script" not in dom and "&lt;script&gt;" in dom

@@ -12,6 +12,7 @@ from recbole_conf.auditing import checks, recalibration
 from recbole_conf.auditing.checks import Check
 from recbole_conf.auditing.later_rows import fold_of, read_later_rows
 from recbole_conf.backend import patches
+from recbole_conf.core.digits import significant
 from recbole_conf.core.errors import UserError
 from recbole_conf.io.writing import write_file, write_json
 from recbole_conf.metrics.agreement import TOLERANCE, VERDICTS, Agreement, as_rates
@@ -71,13 +72,13 @@ class Audit:
         return found
 
     def _cells(self, one: Agreement) -> list[str]:
-        rates = [f"{total / one.rows:.4f}" for total in (one.stated, one.observed)]
+        rates = [significant(total / one.rows, 3) for total in (one.stated, one.observed)]
         return [
             one.label,
             f"{one.rows:,}",
             *rates,
             f"{one.observed:,}",
-            f"{one.ratio:.2f}",
+            one.ratio_text,
             one.interval,
             one.verdict(self.tolerance),
         ]

@@ -32,7 +32,8 @@ def _comparison(subject: str, found: Agreement) -> str:
     stated = f"{found.stated:,.0f}" if found.stated >= 10 else significant(found.stated, 2)
     opening = _OPENINGS[subject].format(stated=stated, observed=f"{found.observed:,}")
     text = f"{opening} (95% interval {found.fewest:,.0f} to {found.most:,.0f})."
-    if found.observed and not found.lower <= 1 <= found.upper:
-        side = "many" if found.ratio > 1 else "few"
-        text += f" That is {abs(found.ratio - 1):.0%} too {side}, which is more than chance explains."
+    is_beyond_chance = found.observed and not found.lower <= 1 <= found.upper
+    if is_beyond_chance and found.verdict(TOLERANCE) != "holds":
+        side = "high" if found.ratio > 1 else "low"
+        text += f" The stated number is {abs(found.ratio - 1):.0%} too {side}, which is more than chance explains."
     return text

@@ -59,14 +59,18 @@ class Agreement:
 
     @property
     def interval(self) -> str:
-        return f"{self.lower:.2f} to {self.upper:.2f}"
+        return f"{self.lower:.2f} to {self.upper:.2f}" if self.upper < np.inf else f"{self.lower:.2f} or more"
+
+    @property
+    def ratio_text(self) -> str:
+        return f"{self.ratio:.2f}" if self.observed else "infinite"
 
     def conclusion(self, tolerance: float) -> str:
         """The verdict as a sentence."""
         if not self.observed and self.verdict(tolerance) == "undecided":
             return "These events cannot tell: there was no hit, and too few were expected for that to count."
         return VERDICTS[self.verdict(tolerance)].format(
-            ratio=f"stated over observed is {self.ratio:.2f}, and its 95% interval ({self.interval})",
+            ratio=f"stated over observed is {self.ratio_text}, and its 95% interval ({self.interval})",
             band=f"{1 / tolerance:.3g} to {tolerance:.3g}",
         )
 
@@ -121,4 +125,4 @@ def as_rates(groups: Sequence[Agreement]) -> Rates:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if value >= 100 else np.format_float_positional(float(f"{value:.3g}"), trim="-")

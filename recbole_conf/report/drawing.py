@@ -19,7 +19,7 @@ WORDS = {
 
 def canvas(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     figure = Figure((4.6, 3.4))
-    axes = figure.add_axes((0.18, 0.18, 0.78, 0.77))
+    axes = figure.add_axes((0.2, 0.18, 0.75, 0.74))
     axes.set_xlabel(x_label)
     axes.set_ylabel(y_label)
     axes.spines[["top", "right"]].set_visible(False)
@@ -46,7 +46,7 @@ def draw_reliability(axes: Axes, rates: Rates, colour: str) -> None:
     margin = 0.06 * ((most - least) or most or 1)
     limits = max(least - margin, -margin / 3), min(most + margin, 1 + margin / 3)
     axes.set(xlim=limits, ylim=limits)
-    axes.legend(frameon=False, loc="upper left")
+    _legend_above(axes)
 
 
 def draw_stated_and_observed(axes: Axes, rates: Rates, colour: str) -> None:
@@ -56,9 +56,13 @@ def draw_stated_and_observed(axes: Axes, rates: Rates, colour: str) -> None:
     axes.bar(places + 0.2, rates["observed"], 0.4, color="#aaaaaa", label="observed")
     axes.vlines(places + 0.2, rates["low"], rates["high"], color="black", linewidth=1)
     axes.set_xticks(places, [_in_two_lines(label) for label in rates["labels"]], fontsize=8)
-    axes.set_ylim(0, 1.2 * max(rates["stated"] + rates["high"]) or 1)
-    axes.set_yticks([tick for tick in axes.get_yticks() if tick <= min(axes.get_ylim()[1], 1)])
-    axes.legend(frameon=False, loc="upper center", ncols=2, borderaxespad=0)
+    axes.set_ylim(bottom=0)
+    _legend_above(axes)
+
+
+def _legend_above(axes: Axes) -> None:
+    """Where no interval can run into it."""
+    axes.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, borderaxespad=0)
 
 
 def _in_two_lines(label: str) -> str:

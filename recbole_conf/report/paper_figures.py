@@ -13,14 +13,13 @@ _POWERS = ("", "c", "c²", "c³")
 def error_scatter(error: Mapping[str, Any], x_label: str, y_label: str, colour: str) -> Figure:
     """Pires's Figures 8.1 to 8.8. A run of an earlier version saved no rows, and gets the means alone."""
     figure, axes = canvas(f"{x_label} c", y_label)
-    left, bottom, width, height = 0.18, 0.18, 0.7, 0.63
+    left, bottom, width, height = 0.2, 0.18, 0.68, 0.63
     axes.set_position((left, bottom, width, height))
     if "sample" in error:
         axes.plot(*error["sample"], "o", markersize=2.5, markeredgewidth=0, alpha=0.35, color=colour)
         across, upward = error["confidence_spread"], error["error_spread"]
-        margin = 0.02 * (across[1][-1] - across[1][0])
-        highest = max(upward[1][-1], *error["bins"][1], *error["cubic"][1])
-        axes.set(xlim=(across[1][0] - margin, across[1][-1] + margin), ylim=(0, 1.02 * highest or 1))
+        errors = [*upward[1], *error["bins"][1], *error["cubic"][1]]
+        axes.set(xlim=_around(across[1]), ylim=_around(errors))
         above = figure.add_axes((left, bottom + height + 0.01, width, 0.09), xlim=axes.get_xlim())
         beside = figure.add_axes((left + width + 0.01, bottom, 0.08, height), ylim=axes.get_ylim())
         above.stairs(*across, fill=True, color=colour, alpha=0.6)
@@ -29,9 +28,14 @@ def error_scatter(error: Mapping[str, Any], x_label: str, y_label: str, colour: 
         beside.set_axis_off()
     axes.plot(*error["bins"], "o", markersize=3.5, color="black", markerfacecolor="white")
     axes.plot(*error["cubic"], color="black")
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))
     figure.text(0.53, 0.94, cubic_equation(error["coefficients"]), ha="center", fontsize=8.5)
     return figure
+
+
+def _around(values: Sequence[float]) -> tuple[float, float]:
+    margin = 0.02 * (max(values) - min(values))
+    return max(min(values) - margin, 0), max(values) + margin
 
 
 def cubic_equation(coefficients: Sequence[float]) -> str:
