@@ -45,7 +45,7 @@ def _by_confidence(confidence: np.ndarray, hit: np.ndarray, users: np.ndarray, i
     """Most rows of sparse data are all but sure to miss, so calibrated groups expect equal numbers of hits."""
     count = int(np.clip(hit.sum() // _HITS_IN_A_GROUP, 3, 10))
     shares = confidence if is_calibrated else np.ones(len(hit))
-    return as_rates(agreement_by(confidence, shares, confidence, hit, users, count))
+    return as_rates(agreement_by(confidence, shares, confidence, hit, users, count=count))
 
 
 def _shares(values: np.ndarray, top: float) -> list[list[float]]:

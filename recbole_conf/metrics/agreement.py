@@ -100,6 +100,7 @@ def agreement_by(
     confidence: np.ndarray,
     is_hit: np.ndarray,
     users: np.ndarray,
+    *,
     count: int = 5,
 ) -> list[Agreement]:
     """In up to `count` groups of rising `values`, with about equal `shares`. Equal values stay together."""
