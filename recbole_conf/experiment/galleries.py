@@ -7,7 +7,7 @@ from pathlib import Path
 from recbole_conf.experiment.contest import Contest
 from recbole_conf.io.writing import write_file
 from recbole_conf.report.comparison import Gallery, figures_of, pdf_of
-from recbole_conf.report.figures import WORDS
+from recbole_conf.report.drawing import WORDS
 
 _FOLDER = "figures"
 _OUR_FILES = re.compile(r"\d+-[\w-]*-(list|rating)-(reliability|spread|error)-(raw|calibrated)\.pdf")

@@ -10,7 +10,7 @@ from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from recbole_conf.report.figures import WORDS, canvas, draw_diagonal, draw_error
+from recbole_conf.report.drawing import WORDS, canvas, draw_diagonal, draw_error
 from recbole_conf.report.pages import Illustration, render
 from recbole_conf.report.paper_table import PaperTable
 

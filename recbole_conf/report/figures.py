@@ -11,14 +11,10 @@ from recbole_conf.report.drawing import (
     COLOURS,
     WORDS,
     canvas,
-    draw_diagonal,
-    draw_error,
     draw_reliability,
     draw_stated_and_observed,
 )
 from recbole_conf.report.paper_figures import error_scatter, ten_bin_diagram
-
-__all__ = ["COLOURS", "WORDS", "canvas", "draw_diagonal", "draw_error", "run_figures"]
 
 _X_LABELS = {"raw": "Raw confidence", "calibrated": "Confidence", "uncompressed": "Uncompressed confidence"}
 

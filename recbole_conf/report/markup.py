@@ -1,20 +1,7 @@
-"""Tables in Markdown and LaTeX, with all text escaped."""
+"""Tables in Markdown, with all text escaped."""
 
 import re
 from dataclasses import dataclass
-
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "\n": " ",
-}
 
 
 @dataclass(frozen=True)
@@ -40,20 +27,3 @@ def markdown_text(text: str) -> str:
 def markdown(table: TextTable) -> str:
     lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in (table.header, *table.rows)]
     return "\n".join([lines[0], "|" + "---|" * len(table.header), *lines[1:]]) + "\n"
-
-
-def latex(table: TextTable) -> str:
-    """It needs no package."""
-    escapes = str.maketrans(_LATEX)
-    header, *rows = (
-        " & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in (table.header, *table.rows)
-    )
-    return "\n".join(
-        [
-            r"\begin{table}\centering",
-            rf"\caption{{{table.title.translate(escapes)}}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
-            *(r"\hline", header, r"\hline", *rows, r"\hline"),
-            "\\end{tabular}\n\\end{table}\n",
-        ]
-    )
