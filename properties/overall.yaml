@@ -44,10 +44,12 @@ seq_len: ~
 additional_feat_suffix: ~
 rm_dup_inter: ~         # the latest row of a pair counts, or in a split by time the earliest
 val_interval: ~
+min_rating_share: ~
 rating_scale: ~
 filter_inter_by_user_or_item: True
 user_inter_num_interval: ~
 item_inter_num_interval: ~
+filter_in_one_pass: False
 alias_of_user_id: ~
 alias_of_item_id: ~
 preload_weight: ~
@@ -84,7 +86,10 @@ loss_decimal_place: 4
 # Evaluation
 eval_args: {split: {RS: [0.8, 0.1, 0.1]}, order: RO, group_by: user, mode: full}
 first_event_trains: False
+pool_held_out_rows: False
+min_item_train_rows: ~
 drop_unseen_items: False
+min_test_rows: ~
 metrics: [Recall, MRR, NDCG, MAP, Hit, Precision]
 topk: [10]
 valid_metric: NDCG@10

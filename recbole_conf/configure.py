@@ -39,6 +39,7 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "Stack"
 _OF_STOPPING = ("valid_metric", "valid_users")
+_OF_HELD_OUT_ROWS = ("pool_held_out_rows", "min_item_train_rows", "min_test_rows")
 
 
 @dataclass(frozen=True)
@@ -192,6 +193,7 @@ def _horizon_beside(given: Mapping[str, Any], horizon: str | None) -> str | None
         if isinstance(eval_args, Mapping) and key in eval_args
     ]
     own += [key for key in ("protocol", "benchmark_filename") if none_if_empty(given.get(key)) is not None]
+    own += [key for key in _OF_HELD_OUT_ROWS if parsed(none_if_empty(given.get(key)))]
     if own and horizon not in (None, "auto"):
         raise UserError(
             f"A forecast cuts the data by its horizon, so it cannot have {own[0]} too. Leave one of them out."

@@ -20,10 +20,13 @@ from recbole_conf.trainer.row_adam import RowAdam
 from recbole_conf.trainer.triple_kernel import draw_triples
 
 
+@pytest.mark.parametrize("item_bias", [False, True])
 @pytest.mark.parametrize("init_std", [0.1, 1.5])  # the larger one reaches far into the tails
 @pytest.mark.parametrize("name", ["UAMF", "BPRMF"])
-def test_the_compiled_steps_are_those_of_autograd(data, name, init_std):
-    config, (dataset, split) = configure(data, name, init_std=init_std, use_gpu=False), loaded(data)
+def test_the_compiled_steps_are_those_of_autograd(data, name, init_std, item_bias):
+    config = configure(data, name, init_std=init_std, item_bias=item_bias, use_gpu=False)
+    dataset, split = loaded(data)
+    torch.manual_seed(0)  # Adam magnifies the rounding of a gradient near 0, which some starts have
     compiled, plain = (config.model_class(config, dataset) for _ in range(2))
     plain.load_state_dict(compiled.state_dict())
     seen = split.train.pairs

@@ -5,6 +5,7 @@ from scipy import special, stats
 from support import configure, dataset_of, made_up_rows, read_table
 
 from recbole_conf import UserError
+from recbole_conf.model.fold_in.ranking_scorer import by_dot_product
 from recbole_conf.model.named import BPRMF, UAMF
 from recbole_conf.model.pairwise import PREFERENCE
 from recbole_conf.trainer.average import WeightAverage
@@ -50,6 +51,25 @@ def test_bprmfs_loss_by_hand(data, copies):
     )
     batch = {field: values.repeat(copies) for field, values in BATCH.items()}
     assert model.calculate_loss(batch).item() == pytest.approx(expected.mean(), rel=1e-5)
+
+
+def test_an_items_bias_is_added_to_its_score_and_penalised_like_its_vector(data):
+    model, w = randomised(BPRMF, data, reg_weight=0.1, item_bias=True)
+    users, items = w["user_embedding"], w["item_embedding"]
+    scores = users @ items[:, :3].T + items[:, 3]
+    squares = (users[USERS] ** 2).sum(1) + (items[ITEMS] ** 2 + items[RIVALS] ** 2).sum(1)
+    expected = -special.log_expit(scores[USERS, ITEMS] - scores[USERS, RIVALS]) + 0.1 * squares
+    assert model.calculate_loss(BATCH).item() == pytest.approx(expected.mean(), rel=1e-5)
+    found = model.eval().full_sort_predict(BATCH).detach().view(len(USERS), -1)
+    np.testing.assert_allclose(found, scores[USERS], atol=1e-5)
+
+
+def test_a_folded_in_user_gets_the_whole_bias(run):
+    fitted = run("UAMF", item_bias=True, calibration=False).fitted
+    scoring = by_dot_product(fitted.model.eval(), fitted.dataset)
+    assert scoring.items[:, -1].std() > 0
+    # Whatever the taste, the vector's last entry comes from the constant feature alone, and is 1.
+    np.testing.assert_allclose(scoring.to_vector[:, -1], np.eye(len(scoring.to_vector))[-1], atol=1e-6)
 
 
 def test_a_hopeless_pair_has_a_finite_loss_and_gradient(data):

@@ -1,6 +1,7 @@
 # Chosen on the validation rows of ml-100k and ml-1m.
 embedding_size: 64
 init_std: 0.01
+item_bias: False
 reg_weight: 0.006
 pair_loss: bpr
 learner: sparse_adam

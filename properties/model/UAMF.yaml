@@ -1,6 +1,7 @@
 # Chosen on the validation rows of ml-100k and ml-1m.
 embedding_size: 64
 init_std: 0.01
+item_bias: False
 reg_weight: 0.01
 precision_reg_weight: 0.1
 pair_loss: bpr

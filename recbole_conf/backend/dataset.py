@@ -300,10 +300,24 @@ class Dataset(StockDataset):
         super()._filter_by_field_value()
 
     def _filter_by_inter_num(self) -> None:
+        if self.config["filter_in_one_pass"]:
+            self._filter_by_count("item", self.iid_field)
+            self._filter_by_count("user", self.uid_field)
+            return
         if self.config["user_inter_num_interval"] or self.config["item_inter_num_interval"]:
             # RecBole counts the ids one by one, which is very slow on a categorical.
             self.inter_feat = self.inter_feat.astype(dict.fromkeys(self.event_fields[:2], object))
         super()._filter_by_inter_num()
+
+    def _filter_by_count(self, kind: str, field: str) -> None:
+        """Keep the users or the items whose present number of rows lies in their interval."""
+        if not (intervals := self._parse_intervals_str(self.config[f"{kind}_inter_num_interval"])):
+            return
+        counts = self.inter_feat[field].value_counts()
+        kept = counts.index[self._within_intervals(counts.to_numpy(), intervals)]
+        for name in ("inter_feat", f"{kind}_feat"):
+            if (rows := getattr(self, name)) is not None:
+                setattr(self, name, rows[rows[field].isin(kept)])
 
     def _reset_index(self) -> None:
         if self.inter_feat.empty:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from recbole_conf.backend import rating_checks
+from recbole_conf.backend import rating_checks, rating_share
 from recbole_conf.backend.config import Config
 from recbole_conf.backend.dataset import Dataset
 from recbole_conf.backend.knowledge_dataset import KnowledgeDataset
@@ -19,7 +19,7 @@ from recbole_conf.core.protocols import Event
 from recbole_conf.core.vocabulary import Vocabularies
 from recbole_conf.settings.sections import Settings
 from recbole_conf.splitting import splitters
-from recbole_conf.splitting.folds import Plan
+from recbole_conf.splitting.folds import Fold, Plan
 from recbole_conf.splitting.later_events import AmongLaterEvents
 from recbole_conf.splitting.split import Split
 
@@ -46,6 +46,7 @@ def read_source(settings: Settings, config: Config, frame: pd.DataFrame | Locati
 
 def judge_ratings(source: Dataset, settings: Settings, predicts_ratings: bool) -> Settings:
     """Refuse ratings that make no scale. Returns the settings, in which a dislike is no hit."""
+    settings = rating_share.as_interval(source, settings)
     field = settings.data.RATING_FIELD
     if settings.data.event_kinds:
         return _with_kinds(source, settings, predicts_ratings)
@@ -106,6 +107,13 @@ def split_source(
         if not order.by_time or data.benchmark_filename:
             raise UserError("first_event_trains needs eval_args.order=TO, and no ready-made split.")
         splitter = splitters.AfterFirstEvent(splitter)
+    if evaluation.min_item_train_rows:
+        if is_of_next_items or data.benchmark_filename:
+            raise UserError(
+                "min_item_train_rows cannot move the rows of a ready-made split, or of a test of next items. "
+                "Set it to None; drop_unseen_items leaves such rows out."
+            )
+        splitter = splitters.WithItemsTrained(splitter, evaluation.min_item_train_rows)
     split = replace(
         Split.of(events, splitter, order, evaluation.drop_unseen_items), is_of_next_items=is_of_next_items
     )
@@ -146,13 +154,30 @@ def _require_next_items(source: Dataset, settings: Settings) -> None:
 def plan_of(split: Split, names: Vocabularies, settings: Settings) -> Plan:
     evaluation = settings.evaluation
     modes = evaluation.eval_args.mode.of_lists
-    return split.plan(
+    plan = split.plan(
         evaluation.lowest_hit,
         names.users.keys,
         settings.run.seed,
         modes,
         evaluation.valid_users or evaluation.measured_users,
         settings.data.repeatable,
+    )
+    return replace(plan, test=replace(plan.test, fewest_outcomes=evaluation.min_test_rows or 0))
+
+
+def note_scored_users(test: Fold) -> None:
+    """Say how many users `min_test_rows` leaves."""
+    if not test.fewest_outcomes:
+        return
+    if not len(test.users):
+        logger.warning(
+            "No user has %d test rows, so no list is tested. Lower min_test_rows.", test.fewest_outcomes
+        )
+        return
+    logger.info(
+        "The lists of %d users are tested: those with %d test rows or more.",
+        len(test.users),
+        test.fewest_outcomes,
     )
 
 
@@ -190,6 +215,12 @@ def _order(events: Events, names: Vocabularies, settings: Settings) -> splitters
 
 def _splitter(settings: Settings, dataset: Dataset) -> splitters.Splitter:
     rule, group_by = settings.evaluation.eval_args.split, settings.evaluation.eval_args.group_by
+    if settings.evaluation.pool_held_out_rows:
+        if not rule.RS or group_by != "user" or settings.data.benchmark_filename:
+            raise UserError(
+                "pool_held_out_rows needs eval_args with an RS split and group_by user, and no ready-made split."
+            )
+        return splitters.ByPooledRatio(rule.RS)
     if len(dataset.location.tables) == 2:  # training and validation rows, and none to test on
         return splitters.ReadyMade([*dataset.file_size_list, 0], ())
     if settings.data.benchmark_filename:

@@ -52,14 +52,18 @@ class Backbone(nn.Module):
         """The vectors of all users [users, d] and items [items, d]. In training, `batch` is the step's pairs."""
         return self.user_embedding, self.item_embedding
 
+    def user_side(self, users: Tensor) -> Tensor:
+        """The users' vectors as they enter the dot product."""
+        return users
+
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         """[n, d] and [n, d] -> [n]."""
-        return torch.linalg.vecdot(users, items)
+        return torch.linalg.vecdot(self.user_side(users), items)
 
     def score_all(self, users: Tensor, items: Tensor) -> Tensor:
         """[n, d] and [m, d] -> [n, m]."""
         if type(self).score is Backbone.score:
-            return users @ items.T
+            return self.user_side(users) @ items.T
         return torch.stack([self.score(user.expand_as(items), items) for user in users])
 
     def penalty(self, users: Tensor, items: Tensor) -> Tensor:

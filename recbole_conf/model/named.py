@@ -10,6 +10,7 @@ from recbole_conf.model.bayesian_plus import CBPMFPlus as CBPMFPlus
 from recbole_conf.model.gat import GATBackbone
 from recbole_conf.model.gaussian_heads import GaussianRatingHead, IntervalHead, SquaredErrorHead
 from recbole_conf.model.graph import LightGCNBackbone
+from recbole_conf.model.item_bias import ItemBiasBackbone
 from recbole_conf.model.kgcl import KGCL as KGCL
 from recbole_conf.model.lbd import BetaHead, ShapeBackbone
 from recbole_conf.model.mvin import MVIN as MVIN
@@ -23,13 +24,13 @@ from recbole_conf.settings.checking import Section
 class BPRMF(PairwiseRecommender):
     """Matrix factorisation by logistic BPR: UAMF's baseline without a variance."""
 
-    head_class = LogisticHead
+    backbone_class, head_class = ItemBiasBackbone, LogisticHead
 
 
 class UAMF(PairwiseRecommender):
     """Uncertainty-aware matrix factorisation, by Gaussian BPR (Pires 2026, section 6.3)."""
 
-    head_class = GaussianHead
+    backbone_class, head_class = ItemBiasBackbone, GaussianHead
 
 
 class Biases(RatingRecommender):

@@ -9,7 +9,7 @@ import numpy as np
 
 from recbole_conf.assembly import is_folded_in, reads_sequences, takes_histories
 from recbole_conf.backend.dataset import Dataset
-from recbole_conf.backend.loading import plan_of, split_source
+from recbole_conf.backend.loading import note_scored_users, plan_of, split_source
 from recbole_conf.cluster.workers import Workers
 from recbole_conf.configure import Setup
 from recbole_conf.evaluation import evidence
@@ -38,6 +38,7 @@ class HeldOutRun:
         self.dataset, self.split = split_source(source, setup.settings, _predicts_next_items(setup))
         self.setup = self._completed(setup)
         self.plan = plan_of(self.split, self.dataset.vocabularies, setup.settings)
+        note_scored_users(self.plan.test)
         if math.prod(self.split.train.shape) > _MANY_PAIRS and not setup.settings.evaluation.measured_users:
             logger.warning(
                 "Ranking all items for all users will take long. --measured_users=10000 ranks a sample."

@@ -41,6 +41,7 @@ from recbole_conf.settings.types import (
     Number,
     Positive,
     Several,
+    Share,
     Text,
     Weight,
     Whole,
@@ -225,10 +226,14 @@ class DataSettings(Section):
         description="which row of a repeated pair to keep"
     )
     val_interval: Maybe[MappingOf[Anything]] = Field(description="keep rows by value: {rating: '[3,inf)'}")
+    min_rating_share: Maybe[Share] = Field(
+        description="keep the ratings of at least this share of the highest"
+    )
     user_inter_num_interval: Maybe[Interval] = Field(
         description="keep users by their number of rows: '[5,inf)'"
     )
     item_inter_num_interval: Maybe[Interval] = Field(description="keep items by their number of rows")
+    filter_in_one_pass: bool = Field(description="apply those two once, items first, and not until both hold")
     rating_scale: Maybe[Annotated[ListOf[Number], AfterValidator(_scale)]] = Field(
         description="such as [1,5] or [0.5,5,0.5]; by default read from the training rows"
     )
@@ -346,7 +351,16 @@ class EvaluationSettings(Section):
     first_event_trains: bool = Field(
         description="split only the events after each user's first, as for sequential models"
     )
+    pool_held_out_rows: bool = Field(
+        description="round each user's training share down, and divide the rest at random over all users"
+    )
+    min_item_train_rows: Maybe[Count] = Field(
+        description="move an item's held-out rows into training until it has this many there"
+    )
     drop_unseen_items: bool = Field(description="leave out the held-out rows of items with no training row")
+    min_test_rows: Maybe[Count] = Field(
+        description="test the lists of only the users with this many test rows"
+    )
     metrics: Several[PartName] = Field(
         description="RecBole's metrics, or your module:Class; the confidence metrics are always added"
     )

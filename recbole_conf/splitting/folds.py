@@ -30,6 +30,7 @@ class Fold:
     out_of_reach: Relevant outcomes of items that the history lacks. They count against accuracy.
     newcomers: In a window, the events of users who have no history. They are numbered among themselves.
     most_sampled: If set, calibrators learn from at most this many users.
+    fewest_outcomes: A user with fewer outcomes gets no list.
     """
 
     history: Events
@@ -45,6 +46,7 @@ class Fold:
     out_of_reach: Events | None = None
     newcomers: Events | None = None
     most_sampled: int | None = None
+    fewest_outcomes: int = 0
 
     @cached_property
     def relevant(self) -> PairSet:
@@ -59,7 +61,10 @@ class Fold:
     @cached_property
     def users(self) -> np.ndarray:
         """The users who have something to find, or a fixed sample of them."""
-        return np.sort(self._generator(_USERS).permutation(np.flatnonzero(self.n_wanted))[: self.most_users])
+        users = np.flatnonzero(self.n_wanted)
+        if self.fewest_outcomes:
+            users = users[self.outcomes.pairs.counts[users] >= self.fewest_outcomes]
+        return np.sort(self._generator(_USERS).permutation(users)[: self.most_users])
 
     @cached_property
     def asked_users(self) -> np.ndarray:

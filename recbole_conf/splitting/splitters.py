@@ -1,8 +1,8 @@
-"""The rules that divide events into training, validation and test rows: the same as stock RecBole's."""
+"""The rules that divide events into training, validation and test rows. Those that RecBole has give its rows."""
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +17,7 @@ from recbole_conf.core.pairs import grouping_order
 logger = logging.getLogger(__name__)
 
 Cuts = Callable[[int], list[int]]  # from a number of rows to the positions at which they are cut
+_OTHER_SEEDS = 2**31  # far from the seeds of a suite's repeats
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Order:
         if self.by_time:
             return np.argsort(required_times(events), kind="stable")
         return torch.randperm(len(events), generator=torch.Generator().manual_seed(self.seed)).numpy()
+
+    def reshuffled(self) -> "Order":
+        """A random order that owes nothing to this one. An order in time stays as it is."""
+        return replace(self, seed=self.seed + _OTHER_SEEDS)
 
 
 class Splitter(Protocol):
@@ -61,6 +66,41 @@ class ByRatio(Splitter):
 
     def divide(self, events: Events, order: Order) -> list[np.ndarray]:
         return _by_user(events.users, order.of(events), _ratio_cuts(self.shares))
+
+
+@dataclass
+class ByPooledRatio(Splitter):
+    """Each user's training share, rounded down. The other rows of all users are pooled, and divided at random."""
+
+    shares: Sequence[float]
+
+    def divide(self, events: Events, order: Order) -> list[np.ndarray]:
+        train, valid, test = (share / sum(self.shares) for share in self.shares)
+        kept, pool = _by_user(events.users, order.of(events), lambda size: [max(_floor(size * train), 1)])
+        pool = np.random.default_rng(order.seed).permutation(pool)
+        n_valid = _floor(len(pool) * valid / (valid + test)) if valid else 0
+        return [kept, pool[:n_valid], pool[n_valid:]]
+
+
+@dataclass
+class WithItemsTrained(Splitter):
+    """Moves an item's held-out rows into training until it has `fewest` there: the earliest, or else any."""
+
+    inner: Splitter
+    fewest: int
+
+    def __post_init__(self) -> None:
+        self.fixes_counts, self.follows_order = self.inner.fixes_counts, self.inner.follows_order
+
+    def divide(self, events: Events, order: Order) -> list[np.ndarray]:
+        train, valid, test = self.inner.divide(events, order)
+        lacking = self.fewest - np.bincount(events.items[train], minlength=events.shape[1])
+        rows = order.reshuffled().of(events)  # in the split's own order, validation rows tend to come first
+        rows = rows[lacking[events.items[rows]] > 0]
+        rows = rows[~np.isin(rows, train)]
+        items = events.items[rows]
+        moved = rows[pd.Series(items).groupby(items).cumcount().to_numpy() < lacking[items]]
+        return [np.r_[train, moved], *(part[~np.isin(part, moved)] for part in (valid, test))]
 
 
 @dataclass
@@ -173,6 +213,11 @@ def required_times(events: Events) -> np.ndarray:
     if missing := int(np.isnan(events.times).sum()):
         raise UserError(f"A split in time order needs a time in every row, but {missing} rows have none.")
     return events.times
+
+
+def _floor(number: float) -> int:
+    """0.29 x 100 gives 29, though in floating point it lies just below."""
+    return int(round(number, 6))
 
 
 def _ratio_cuts(shares: Sequence[float]) -> Cuts:

@@ -21,10 +21,19 @@ _LATER_SETTINGS |= {
     "KIND_FIELD": "event_type",
 }
 _LATER_SETTINGS |= {"titles": None}
+_LATER_SETTINGS |= {
+    "min_rating_share": None,
+    "filter_in_one_pass": False,
+    "pool_held_out_rows": False,
+    "min_item_train_rows": None,
+    "min_test_rows": None,
+}
 
 
 def to_format_2(old: Contents) -> Contents:
     settings = _LATER_SETTINGS | old.settings
+    if old.model["own_class"] or settings["model"] in ("BPRMF", "UAMF"):
+        settings = {"item_bias": False} | settings  # a user's class may extend one of the two
     if "ratings" in old.result["calibration"]:  # the default for two levels has changed
         settings["confidence_delta"] = old.result["calibration"]["ratings"]["delta"]
     sentence = "An item's confidence is the chance that the item is among the user's held-out rows."

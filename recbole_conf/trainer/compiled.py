@@ -65,7 +65,8 @@ class CompiledTrainer(Trainer):
 
     @cached_property
     def _room_for_users(self) -> np.ndarray:
-        return torch.empty_like(self.model.backbone.user_embedding).numpy()
+        backbone = self.model.backbone
+        return backbone.user_side(torch.empty_like(backbone.user_embedding)).numpy()
 
     @cached_property
     def _losses(self) -> np.ndarray:

@@ -43,7 +43,7 @@ class Scratch(NamedTuple):
     """What the pass over the users leaves for that over the items.
 
     Attributes:
-        users: Their vectors before the step.
+        users: Their vectors before the step, and then a column of 1 if the items have biases.
         variances: 1 / g_i of each item.
         of_uses: For each use of an item, the gradient of its score and of its log g_i.
         totals: For each user, their sums of losses and of the gradient of log alpha; then each item's penalties.
@@ -102,6 +102,7 @@ def _step_users(batch: np.ndarray, span: tuple[int, int], work: Work, gradients:
     users, items, size = of_users.weights, of_items.weights, of_users.weights.shape[1]
     before, variances, of_uses, totals = scratch
     (gradient, by_log), (n, end) = gradients, span
+    has_bias = items.shape[1] > size
     while n < end:
         user, first, total = batch[n, 0], n, F(0)
         own_variance = np.exp(-log_alpha.weights[0, 0] - log_user.weights[user, 0]) if gaussian else F(1)
@@ -112,6 +113,8 @@ def _step_users(batch: np.ndarray, span: tuple[int, int], work: Work, gradients:
             item, rival, margin = batch[n, 1], batch[n, 2], F(0)
             for d in range(size):
                 margin += users[user, d] * (items[item, d] - items[rival, d])
+            if has_bias:
+                margin += items[item, size] - items[rival, size]
             both = variances[item] + variances[rival]
             sharpness = F(1) / np.sqrt(own_variance * both) if gaussian else F(1)
             margin *= sharpness
@@ -159,7 +162,7 @@ def _step_items(uses: np.ndarray, span: tuple[int, int], work: Work, gradients: 
 
 @_compiled
 def _step_part(rows: np.ndarray, part: int, n_parts: int, work: Box, of_users: bool) -> None:
-    size = work.content[0][0].weights.shape[1]
+    size = work.content[0][1].weights.shape[1]  # of the items' vectors, which may be the longer
     span, gradients = _part_of(rows, part, n_parts), (np.zeros(size, F), np.zeros(1, F))
     if of_users:
         _step_users(rows, span, work.content, gradients)

@@ -71,7 +71,8 @@ def by_item_weights(model: Any) -> MatrixScoring:
 
 def _final_tables(model: Any) -> Tables:
     if isinstance(model, PairwiseRecommender):
-        return model.tables()
+        users, items = model.tables()
+        return model.backbone.user_side(users), items
     from recbole_conf.model.mended.lightgcn import LightGCN  # our own models need no stock ones to serve
 
     if isinstance(model, LightGCN):
