@@ -1,4 +1,4 @@
-"""python -m benchmarks.tables: rewrite the generated tables of docs/results.md from benchmarks/results/.
+"""python -m benchmarks.tables: rewrite the generated tables of docs/ from benchmarks/results/.
 
 `NAME.tsv` is the `results.tsv` of a suite, and `printed.tsv` holds the means that the papers print.
 """
@@ -11,7 +11,9 @@ import pandas as pd
 from recbole_conf.experiment.tables import mean_and_spread
 from recbole_conf.report.markup import TextTable, markdown
 
-FOLDER, PAGE = Path(__file__).parent / "results", Path(__file__).parents[1] / "docs/results.md"
+FOLDER = Path(__file__).parent / "results"
+PAGES = [Path(__file__).parents[1] / "docs" / name for name in ("results.md", "papers.md")]
+_PRINTED_AS = {"chapter-8-code": "chapter-8"}  # two suites stand beside the same print
 # <!-- NAME DATASET REPEATS METRIC... -->, where REPEATS is `all`, `first` or `rest`.
 _BLOCK = re.compile(r"(<!-- (\S+) (\S+) (all|first|rest) (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -20,9 +22,8 @@ def table(name: str, dataset: str, repeats: str, metrics: list[str]) -> str:
     ours, printed = (pd.read_csv(FOLDER / f"{file}.tsv", sep="\t") for file in (name, "printed"))
     ours = ours[ours.dataset.str.partition(" ")[0] == dataset]
     ours = ours if repeats == "all" else ours[(ours["repeat"] == 0) == (repeats == "first")]
-    theirs = (
-        printed[(printed.source == name) & (printed.dataset == dataset)].set_index(["model", "metric"]).value
-    )
+    printed = printed[(printed.source == _PRINTED_AS.get(name, name)) & (printed.dataset == dataset)]
+    theirs = printed.set_index(["model", "metric"]).value
     rows = []
     for model, found in ours[ours.metric.isin(metrics)].groupby("model", sort=False):
         cells = [
@@ -41,4 +42,5 @@ def filled(page: str) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(filled(PAGE.read_text("utf-8")), "utf-8")
+    for path in PAGES:
+        path.write_text(filled(path.read_text("utf-8")), "utf-8")

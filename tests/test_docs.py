@@ -6,8 +6,9 @@ from support import ROOT
 from benchmarks import tables
 
 
-def test_the_results_page_holds_the_committed_figures():
-    page = tables.PAGE.read_text("utf-8")
+@pytest.mark.parametrize("path", tables.PAGES, ids=lambda path: path.name)
+def test_the_page_holds_the_committed_figures(path):
+    page = path.read_text("utf-8")
     assert "<!-- end -->" in page and tables.filled(page) == page
 
 

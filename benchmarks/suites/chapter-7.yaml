@@ -1,5 +1,7 @@
 # The `rating` suite, cut to suit two cores.
 protocol: dissertation-rating
+# As the stored figures were measured. Without this line, the protocol follows section 7.3 and the author's code.
+settings: {min_item_train_rows: ~, drop_unseen_items: True, min_test_rows: ~}
 datasets:
   - {name: ml-100k, repeats: 5}
   - ml-1m

@@ -1,4 +1,4 @@
-# Chosen on the validation rows of ml-100k and ml-1m.
+# Chosen on the validation rows of ml-100k and ml-1m; item_bias also on those of amazon-beauty-5core.
 embedding_size: 64
 init_std: 0.01
 item_bias: False
