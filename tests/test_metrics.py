@@ -71,7 +71,7 @@ def test_the_metrics_follow_from_the_run_folder(run, settings):
     [("Brier_Skill@10", max), ("raw_ece@10", min), ("conf_error_pearson", min), ("GAUC", max)],
 )
 def test_early_stopping_can_follow_a_confidence_metric(run, metric, best):
-    done = run(valid_metric=metric, epochs=4, metric_decimal_place=12)
+    done = run(eval_step=1, valid_metric=metric, epochs=4, metric_decimal_place=12)
     scores = [record["valid"] for record in done.result["training"]["history"]]
     assert len(set(scores)) == 4
     assert done.result["valid"][metric.lower()] == pytest.approx(best(scores))
