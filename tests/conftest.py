@@ -2,14 +2,17 @@ import itertools
 import socket
 
 import pytest
+import scipy.linalg  # noqa: F401 (loads the library whose threads are limited below)
 import torch
 from support import made_up_rows, write_atomic
+from threadpoolctl import threadpool_limits
 
 import recbole_conf
 from recbole_conf.backend import patches
 
 patches.patch_libraries()
 torch.set_num_threads(1)  # the tensors here are too small to gain from more
+threadpool_limits(1, "blas")  # as on the tests' workers, since the number of threads changes the rounding
 
 
 @pytest.fixture(autouse=True)
