@@ -25,10 +25,8 @@ def in_seconds(times: np.ndarray, unit: str | None) -> np.ndarray | None:
         return None
     if unit in (None, "yyyymmdd") and (seconds := _from_digits(times)) is not None:
         return seconds
-    if unit is None:
-        low, high = PLAINLY_DATED
-        usual = np.median(known)
-        unit = next((name for name, parts in _SINCE_1970.items() if low <= usual / parts < high), None)
+    if unit is None and (ticks := ticks_a_second(np.median(known))):
+        return times / ticks
     if unit in _SINCE_1970:
         return times / _SINCE_1970[unit]
     if unit in _LONGER:
@@ -36,6 +34,12 @@ def in_seconds(times: np.ndarray, unit: str | None) -> np.ndarray | None:
     if unit:
         raise UserError("time_unit is yyyymmdd, but not every time is a date such as 20240131.")
     return None
+
+
+def ticks_a_second(moment: float) -> int | None:
+    """1 for a time in seconds since 1970, 1000 for milliseconds, and so on; None if it is plainly none of those."""
+    low, high = PLAINLY_DATED
+    return next((ticks for ticks in _SINCE_1970.values() if low <= moment / ticks < high), None)
 
 
 def _from_digits(times: np.ndarray) -> np.ndarray | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from recbole_conf.core.clock import PLAINLY_DATED, in_seconds
+from recbole_conf.core.clock import in_seconds, ticks_a_second
 from recbole_conf.core.errors import UserError
 from recbole_conf.core.events import Events
 from recbole_conf.io import values
@@ -48,19 +48,13 @@ def on_the_runs_clock(fitted: Fitted, rows: pd.DataFrame, name: str) -> pd.DataF
     if history.times is None or "timestamp" not in rows or rows.timestamp.isna().all():
         return rows
     if history.as_of is None:
-        own, given = _ticks_a_second(history.last_time), _ticks_a_second(rows.timestamp.max())
+        own, given = ticks_a_second(history.last_time), ticks_a_second(rows.timestamp.max())
         return rows.assign(timestamp=rows.timestamp * own / given) if own and given and own != given else rows
     if (seconds := in_seconds(rows.timestamp.to_numpy(float), fitted.settings.data.time_unit)) is None:
         raise UserError(f"The times of {name} are not dates, as those of the run's data are.")
     if np.nanmax(np.abs(seconds)) > _LAST_SECOND:
         raise UserError(f"A time of {name} lies beyond the year 9999. Write all in one unit.")
     return rows.assign(timestamp=seconds)
-
-
-def _ticks_a_second(moment: float) -> int | None:
-    """1 for a time in seconds since 1970, 1000 for milliseconds, and so on; None if it is plainly none of those."""
-    ticks = (1000**power for power in range(4))
-    return next((one for one in ticks if PLAINLY_DATED[0] <= moment / one < PLAINLY_DATED[1]), None)
 
 
 def require_plausible_ratings(fitted: Fitted, rows: pd.DataFrame, name: str) -> None:
