@@ -5,12 +5,12 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import kernels, scale, sequence_speed, speed, survey
+from benchmarks import every_command, every_model, kernels, scale, sequence_speed, speed
 from recbole_conf.backend import patches
 
 SECTIONS = {
-    "models": survey.models,
-    "commands": survey.commands,
+    "models": every_model.models,
+    "commands": every_command.commands,
     "fit": speed.fit,
     "epoch": speed.epoch,
     "large_epoch": scale.large_epoch,
@@ -41,9 +41,7 @@ if __name__ == "__main__":
         default=Path("dataset"),
         help="the folder that holds ml-1m/ and ml-1m-timed/",
     )
-    parser.add_argument(
-        "--released", type=Path, help="an earlier checkout, to time beside models and commands"
-    )
+    parser.add_argument("--released", type=Path, help="an earlier checkout, to time beside ours in commands")
     parser.add_argument(
         "--models", nargs="+", default=(), help="for the sections models and largest; by default all"
     )

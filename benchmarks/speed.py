@@ -32,7 +32,7 @@ from recbole_conf.recommender.calibrated import CalibratedRecommender
 DATASET = "ml-1m"
 
 
-def _loaded(setup: Setup) -> HeldOutRun:
+def loaded(setup: Setup) -> HeldOutRun:
     return HeldOutRun(setup, read_source(setup.settings, setup.config(), setup.frame))
 
 
@@ -41,7 +41,7 @@ class Ours(Training):
 
     def __init__(self, **values: Any) -> None:
         setup = resolve([], {"use_gpu": False, "show_progress": False, "horizon": None} | values)
-        run = _loaded(setup)
+        run = loaded(setup)
         self.split, self.plan = run.split, run.plan
         super().__init__(setup, run.dataset, run.split.train)
 
@@ -206,7 +206,7 @@ def top(bench: Bench) -> None:
 
 def load(bench: Bench) -> None:
     ours = bench.ours("UAMF")
-    rounds = [(timed(lambda: _loaded(ours.setup)), bench.stock("BPR")) for _ in range(bench.repeats)]
+    rounds = [(timed(lambda: loaded(ours.setup)), bench.stock("BPR")) for _ in range(bench.repeats)]
     theirs = rounds[0][1][1][2].dataset.inter_feat
     test = Events(theirs["user_id"].numpy(), theirs["item_id"].numpy(), None, None, ours.split.test.shape)
     if not np.array_equal(test.pairs.keys, ours.split.test.pairs.keys):

@@ -11,10 +11,15 @@ from recbole_conf.backend import patches
 
 def prepare(model: str, dataset: str, data_path: Path, **settings: Any) -> tuple[Any, list[Any], Any, float]:
     """The trainer, the three loaders, the settings, and the seconds taken to load and split."""
+    loaders, config, seconds = load(model, dataset, data_path, **settings)
+    return build(config, loaders[0]), loaders, config, seconds
+
+
+def load(model: str, dataset: str, data_path: Path, **settings: Any) -> tuple[list[Any], Any, float]:
     patches.patch_libraries()
     from recbole.config import Config
     from recbole.data import create_dataset, data_preparation
-    from recbole.utils import get_model, get_trainer, init_seed
+    from recbole.utils import init_seed
 
     values = {"data_path": str(data_path), "valid_metric": "NDCG@10", "show_progress": False, "gpu_id": ""}
     values |= {"eval_batch_size": 2_000_000}  # as ours; its default scores one user at a time
@@ -27,7 +32,13 @@ def prepare(model: str, dataset: str, data_path: Path, **settings: Any) -> tuple
     init_seed(config["seed"], True)
     start = time.perf_counter()
     loaders = list(data_preparation(config, create_dataset(config)))
-    seconds = time.perf_counter() - start
+    return loaders, config, time.perf_counter() - start
+
+
+def build(config: Any, train: Any) -> Any:
+    """The trainer, with a new model."""
+    from recbole.utils import get_model, get_trainer, init_seed
+
     init_seed(config["seed"], True)
-    network = get_model(model)(config, loaders[0]._dataset)
-    return get_trainer(config["MODEL_TYPE"], model)(config, network), loaders, config, seconds
+    network = get_model(config["model"])(config, train._dataset)
+    return get_trainer(config["MODEL_TYPE"], config["model"])(config, network)

@@ -1,4 +1,4 @@
-"""python -m benchmarks models commands: every model's steps and every command, on a small and a large made-up log.
+"""python -m benchmarks commands: every command, on a small and a large made-up log.
 
 With `--released=CHECKOUT`, the same is timed in that checkout, and each figure has its ratio beside it.
 """
@@ -19,25 +19,12 @@ import pandas as pd
 from benchmarks.scale import made_up
 from benchmarks.speed import Bench
 from recbole_conf.core.clock import DAY
-from recbole_conf.registry.models import MODELS
 
 SIZES = {"small": (20_000, 600, 500), "large": (1_000_000, 20_000, 4_000)}
-STEPS, _START, _DAYS = ("fit", "calibrate", "evaluate"), 1_700_000_000, 120
+_START, _DAYS = 1_700_000_000, 120
 _HERE = Path(__file__).parents[1]
 
-# These run in either checkout, so they use only what both have. Each prints its seconds as JSON.
-_MODELS = """
-import json, logging, sys, recbole_conf
-logging.disable(logging.WARNING)
-found = {}
-for data, model in [("small.parquet", "UAMF"), *((sys.argv[1], model) for model in sys.argv[2:])]:
-    try:
-        settings = {"epochs": 2, "report": False, "show_progress": False}
-        found[model] = recbole_conf.run(model, data, config_dict=settings | SPLIT).result["seconds"]
-    except recbole_conf.UserError:  # it needs a side file or a package, or this checkout lacks it
-        pass
-print(json.dumps(found))
-"""
+# This runs in either checkout, so it uses only what both have. It prints its seconds as JSON.
 _COMMANDS = """
 import json, logging, sys, time, recbole_conf.cli
 logging.disable(logging.WARNING)
@@ -126,24 +113,6 @@ def _cell(seconds: Sequence[float | None]) -> str:
 
 def _checkouts(bench: Bench) -> list[Path]:
     return [_HERE, *([bench.released] if bench.released else [])]
-
-
-def models(bench: Bench) -> None:
-    """Two epochs of each. Sequential models get the log, and no horizon."""
-    chosen = [MODELS[name] for name in bench.models or MODELS]
-    for name in SIZES:
-        _write_data(name)
-        print(f"| Model, {name} | {' | '.join(STEPS)} |\n|---|---|---|---|")
-        for is_sequential in (False, True):
-            if group := [spec.name for spec in chosen if spec.abilities.is_sequential == is_sequential]:
-                code = _MODELS.replace("SPLIT", "{'horizon': None}" if is_sequential else "{}")
-                data = f"{name}-log.parquet" if is_sequential else f"{name}.parquet"
-                found = [
-                    json.loads(_printed(_python(one, "-c", code, data, *group))) for one in _checkouts(bench)
-                ]
-                for model in (model for model in group if model in found[0]):
-                    cells = (_cell([one.get(model, {}).get(step) for one in found]) for step in STEPS)
-                    print(f"| {model} | {' | '.join(cells)} |", flush=True)
 
 
 def commands(bench: Bench) -> None:
