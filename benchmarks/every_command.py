@@ -76,9 +76,15 @@ def _commands(name: str, out: str) -> dict[str, list[str]]:
     }
 
 
+def _environment(checkout: Path) -> dict[str, str]:
+    """Each checkout keeps its bytecode, as an installed package does."""
+    return os.environ | {"PYTHONPATH": str(checkout), "PYTHONDONTWRITEBYTECODE": ""}
+
+
 def _python(checkout: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    environment = os.environ | {"PYTHONPATH": str(checkout)}
-    return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, *arguments], env=_environment(checkout), capture_output=True, text=True
+    )
 
 
 def _printed(process: subprocess.CompletedProcess[str]) -> str:
@@ -95,8 +101,7 @@ def _whole(checkout: Path, arguments: list[str]) -> float | None:
 
 def _until_serving(run: str) -> float:
     start, command = time.perf_counter(), [sys.executable, "-m", "recbole_conf", "serve", run, "--port=0"]
-    environment = os.environ | {"PYTHONPATH": str(_HERE)}
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(command, env=_environment(_HERE), stderr=subprocess.PIPE, text=True) as server:
         ports = (re.search(r"127\.0\.0\.1:(\d+)", line) for line in server.stderr or ())
         connection = http.client.HTTPConnection("127.0.0.1", int(next(filter(None, ports))[1]))
         connection.request("GET", "/health")

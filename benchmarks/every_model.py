@@ -20,6 +20,7 @@ import torch
 from recbole.data.dataloader import FullSortEvalDataLoader
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+import recbole_conf
 from benchmarks import stock
 from benchmarks.scale import made_up
 from benchmarks.speed import Bench, loaded
@@ -48,8 +49,8 @@ def models(bench: Bench) -> None:
     logging.disable(logging.WARNING)
     for size in SIZES:
         _write_data(Path(size), *SIZES[size])
-    for model in ("UAMF", "CBPMF", "Stack", "LightGCN"):  # these import and compile what the others need
-        _ours(MODELS[model], "small")
+    for model in ("UAMF", "CBPMF", "Stack", "DGAT"):  # these import and compile what the others need
+        recbole_conf.run(model, Path("small"), config_dict={"epochs": 1, "report": False})
     for size in SIZES:
         print(
             f"| Model, {size} | Beside | Build and an epoch | Calibrate | Evaluate |\n|---|---|---|---|---|"
@@ -86,7 +87,7 @@ def _settings(spec: ModelSpec) -> dict[str, Any]:
         if spec.defaults().keys() & {"selected_features", "item_attribute"}:
             columns["item"] = ["item_id", "class"]
         settings |= {"load_col": columns, "train_batch_size": 128}  # at RecBole's 2,048, a step takes seconds
-    return settings | ({"pretrain_epochs": 0} if "pretrain_epochs" in spec.defaults() else {})
+    return settings | ({"pretrain_epochs": 1} if "pretrain_epochs" in spec.defaults() else {})
 
 
 def _ours(spec: ModelSpec, size: str) -> Seconds:

@@ -251,7 +251,6 @@ def ease(bench: Bench) -> None:
 
 def gibbs(bench: Bench) -> None:
     """200 sweeps at rank 20, of which 50 are burn-in."""
-    import myfm
     import smurff
 
     split, errors = bench.ours("Biases").split, {}
@@ -275,29 +274,9 @@ def gibbs(bench: Bench) -> None:
         session.addTrainAndTest(train, test, smurff.AdaptiveNoise())
         errors["SMURFF"] = np.array([np.clip(p.pred_avg, 1 - mean, 5 - mean) - p.val for p in session.run()])
 
-    def one_hot(part: Events) -> sparse.csr_matrix:
-        columns = np.c_[part.users, part.items + part.shape[0]].ravel()
-        return sparse.csr_matrix(
-            (np.ones(len(columns)), columns, np.arange(len(part) + 1) * 2), (len(part), sum(part.shape))
-        )
-
-    def by_myfm() -> None:
-        peer = myfm.MyFMRegressor(rank=20, random_seed=0)
-        peer.fit(
-            one_hot(split.train),
-            split.train.ratings,
-            n_iter=200,
-            n_kept_samples=150,
-            group_shapes=list(split.train.shape),
-        )
-        errors["myFM"] = peer.predict(one_hot(split.test)).clip(1, 5) - truth
-
     by_us(2)
-    ours, smurffs, myfms = zip(
-        *((by_us(), timed(by_smurff), timed(by_myfm)) for _ in range(bench.repeats)), strict=True
-    )
-    show("CBPMF", "SMURFF", ours, smurffs)
-    show("CBPMF", "myFM", ours, myfms)
+    ours, theirs = zip(*((by_us(), timed(by_smurff)) for _ in range(bench.repeats)), strict=True)
+    show("CBPMF", "SMURFF", ours, theirs)
     print("Test RMSE: " + ", ".join(f"{name} {np.sqrt(np.mean(e**2)):.4f}" for name, e in errors.items()))
 
 

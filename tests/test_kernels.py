@@ -6,16 +6,20 @@ import sys
 import numpy as np
 import pytest
 import torch
-from scipy import stats
-from support import configure, loaded
+from scipy import special, stats
+from support import configure, dataset_of, loaded
 from torch.nn.utils import parameters_to_vector
 
 from recbole_conf.core.pairs import PairSet
+from recbole_conf.distributions.incomplete_beta import betainc
+from recbole_conf.model import beta_kernel
 from recbole_conf.model.gat_kernel import score_all
+from recbole_conf.model.graph import Graph
 from recbole_conf.model.rows import rows
-from recbole_conf.trainer import normal_kernel
+from recbole_conf.model.sparse import Sparse
+from recbole_conf.trainer import moment_kernel, normal_kernel
 from recbole_conf.trainer.compiled import CompiledTrainer
-from recbole_conf.trainer.conditionals import draw_normal
+from recbole_conf.trainer.conditionals import draw_normal, moments_in_torch
 from recbole_conf.trainer.gradient import Trainer
 from recbole_conf.trainer.row_adam import RowAdam
 from recbole_conf.trainer.triple_kernel import draw_triples
@@ -70,7 +74,7 @@ def test_triples_are_shuffled_rows_with_uniform_rivals_that_the_user_lacks():
     assert stats.chisquare(np.diff(bounds)).pvalue > 0.01
 
 
-@pytest.mark.parametrize("name", ["UAMF", "BPRMF"])
+@pytest.mark.parametrize("name", ["UAMF", "BPRMF", "LightGCN"])
 def test_the_number_of_threads_changes_no_weight(run, name):
     weights = []
     try:
@@ -90,6 +94,47 @@ def test_the_compiled_normal_draws_are_those_of_torch(size):
     packed = (roots @ roots.mT + torch.eye(size))[(slice(None), *torch.tril_indices(size, size))]
     found = normal_kernel.draw(packed.numpy(), linear.numpy(), noise.numpy())
     np.testing.assert_allclose(found, draw_normal(packed, linear, noise), atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [3, 16, 35])
+def test_the_moments_are_the_sums_of_outer_products(size):
+    generator = np.random.default_rng(size)
+    is_rated = (
+        generator.random((40, 300)) < np.linspace(0, 1, 40)[:, None]
+    )  # from no rating to several chunks
+    ratings, roots = generator.normal(size=(40, 300)), generator.random(300)
+    table = generator.normal(size=(300, size))
+    vectors = np.tile(table, (40, 1, 1))
+    vectors[..., -1] += ratings * roots
+    expected = np.einsum("uj,uja,ujb->uab", is_rated, vectors, vectors)[(slice(None), *np.tril_indices(size))]
+
+    pattern = Sparse(*np.nonzero(is_rated), is_rated.shape)
+    ratings, table, roots = (torch.tensor(part).float() for part in (ratings[is_rated], table, roots))
+    parts = pattern.starts, pattern.columns, ratings, torch.nn.functional.pad(table, (0, -size % 16)), roots
+    np.testing.assert_allclose(
+        moment_kernel.moments(*(part.numpy() for part in parts), size), expected, atol=1e-3
+    )
+    np.testing.assert_allclose(moments_in_torch(pattern, ratings, table, roots), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("width", "layers"), [(5, 1), (64, 2), (70, 3)])
+def test_the_compiled_smoothing_and_its_gradient_are_those_of_matrix_powers(data, width, layers):
+    graph = Graph(dataset_of(data))
+    torch.manual_seed(width)
+    table, pull = torch.randn(graph.shape[0], width, requires_grad=True), torch.randn(graph.shape[0], width)
+    matrix = graph.matrix(graph.weights).to_dense()
+    mean = sum(matrix.matrix_power(power) for power in range(layers + 1)) / (layers + 1)
+    found = torch.cat(graph.smooth(*table.split(graph.sizes), layers))
+    torch.testing.assert_close(found, mean @ table)
+    torch.testing.assert_close(torch.autograd.grad(found, table, pull)[0], mean.T @ pull)
+
+
+def test_the_compiled_fraction_gives_scipys_incomplete_beta_function():
+    generator = np.random.default_rng(0)
+    a, b = np.exp(generator.uniform(-4, 3, (2, 700, 1))).astype(np.float32)
+    x = generator.uniform(1e-6, 1 - 1e-6, (700, 4)).astype(np.float32)
+    found = betainc(*map(torch.from_numpy, (a, b, x)), beta_kernel.fraction)
+    np.testing.assert_allclose(found, special.betainc(a.astype(float), b, x), atol=7e-5)
 
 
 @pytest.mark.parametrize("n_items", [1, 256, 600])

@@ -67,6 +67,11 @@ def test_a_table_is_written_as_pandas_writes_it(monkeypatch, odd, kind):
             "whole": np.arange(7) * 10**17,
         }
     )
-    for part in (table, table[:0], table[["double"]]):
+    generator = np.random.default_rng(0)
+    sizes = np.r_[
+        10.0 ** generator.uniform(-9, 18, 5000), 10.0 ** np.arange(-6, 8), np.nextafter([1e-4, 1e6], 0)
+    ]
+    wide = pd.DataFrame({"double": sizes, "single": -sizes.astype(np.float32), "flag": sizes > 1})
+    for part in (table, table[:0], table[["double"]], wide):
         expected = part.to_csv(sep="\t", index=False, lineterminator="\n").encode()
         assert b"".join(table_text.table_blocks(part)) == expected

@@ -54,6 +54,7 @@ def test_the_split_is_stock_recboles(rows, as_dataset, settings):
         ("EASE", {}),
         ("EASE", {"reg_weight": 0.01}),
         ("LightGCN", {}),
+        ("SLIMElastic", {"alpha": 0.01}),
         ("NGCF", {"message_dropout": 0.0}),
         ("SpectralCF", {}),
         ("GCMC", {}),

@@ -46,13 +46,13 @@ class Network(nn.Module):
         return torch.addmm(direct, 2 * self.outer.T, hidden).T
 
     def standardise(self, features: np.ndarray) -> Tensor:
-        low, high, centre, spread, whitening = (
-            buffer.numpy() for buffer in self._buffers.values() if buffer is not None
+        low, high, centre, spread = (
+            bound.numpy() for bound in (self.low, self.high, self.centre, self.spread)
         )
         # asinh keeps a heavy-tailed score from swamping the fit.
-        return torch.from_numpy(
-            np.arcsinh((features.clip(low, high) - centre) / spread).astype(np.float32) @ whitening
-        )
+        scaled = np.arcsinh(((features.clip(low, high) - centre) / spread).astype(np.float32))
+        # After a product of numpy's, its threads would spin on the cores that torch needs.
+        return torch.from_numpy(scaled) @ self.whitening
 
     @torch.no_grad()
     def evaluate(self, features: np.ndarray) -> Tensor:

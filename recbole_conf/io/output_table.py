@@ -11,7 +11,7 @@ from pyarrow import parquet
 
 from recbole_conf.core.errors import UserError
 from recbole_conf.io.input_file import COMPRESSIONS
-from recbole_conf.io.table_text import table_bytes
+from recbole_conf.io.table_text import table_blocks, table_bytes
 from recbole_conf.io.writing import redirecting
 
 Blocks = Iterable[pd.DataFrame]
@@ -39,7 +39,8 @@ def write_output(path: Path, blocks: Blocks) -> None:
 
 
 def write_tsv(stream: IO[bytes], blocks: Blocks) -> None:
-    stream.writelines(table_bytes(block, header=number == 0) for number, block in enumerate(blocks))
+    for number, block in enumerate(blocks):
+        stream.writelines(table_blocks(block, header=number == 0))
 
 
 def _write_csv(stream: IO[bytes], blocks: Blocks) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 import pyarrow
+from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
 _ROWS_AT_ONCE = 500_000
@@ -21,9 +22,10 @@ def table_bytes(table: pd.DataFrame, header: bool = True, separator: str = "\t")
     return text.encode()
 
 
-def table_blocks(table: pd.DataFrame) -> Iterator[bytes]:
+def table_blocks(table: pd.DataFrame, header: bool = True) -> Iterator[bytes]:
     """What `table_bytes` gives. Arrow is many times as fast, but quotes otherwise, so it gets only plain cells."""
-    yield table_bytes(table.iloc[:0])
+    if header:
+        yield table_bytes(table.iloc[:0])
     columns = [_arrow_cells(column) for _, column in table.items()]
     for start in range(0, len(table), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
@@ -38,6 +40,8 @@ def _arrow_cells(column: pd.Series) -> Callable[[slice], pyarrow.Array] | None:
         return lambda rows: coded[rows].cast(pyarrow.string())
     if isinstance(column.dtype, pd.StringDtype):
         return lambda rows: pyarrow.array(column.iloc[rows], pyarrow.string())
+    if column.dtype == bool:
+        return lambda rows: pyarrow.array(["False", "True"]).take(column.to_numpy(np.int8)[rows])
     if not isinstance(column.dtype, np.dtype) or column.dtype.kind not in "iuf":
         return None
     numbers = column.to_numpy()
@@ -45,10 +49,14 @@ def _arrow_cells(column: pd.Series) -> Callable[[slice], pyarrow.Array] | None:
 
 
 def _float_texts(numbers: np.ndarray) -> pyarrow.Array:
-    """Each distinct one is formatted once. They are told apart by their bits, since -0.0 equals 0.0."""
-    codes, bits = pd.factorize(numbers.view(f"i{numbers.itemsize}"))
-    texts = pyarrow.array(bits.view(numbers.dtype).astype(str).tolist(), pyarrow.string())
-    return texts.take(pyarrow.array(codes, mask=np.isnan(numbers)))
+    """Arrow finds the same shortest digits as numpy, but spells whole, tiny and huge numbers otherwise."""
+    sizes = np.abs(numbers, dtype=float)
+    is_unusual = (sizes < 1e-4) | (sizes >= 1e6) | (sizes == np.floor(sizes))
+    texts = pyarrow.array(numbers, mask=is_unusual | np.isnan(numbers)).cast(pyarrow.string())
+    # Each distinct one is formatted once. They are told apart by their bits, since -0.0 equals 0.0.
+    codes, bits = pd.factorize(numbers[is_unusual].view(f"i{numbers.itemsize}"))
+    unusual = pyarrow.array(bits.view(numbers.dtype).astype(str).tolist(), pyarrow.string()).take(codes)
+    return compute.replace_with_mask(texts, pyarrow.array(is_unusual), unusual)
 
 
 def _unquoted_bytes(columns: list[pyarrow.Array]) -> bytes | None:

@@ -1,6 +1,7 @@
 """A result's keys, such as `raw_ece@10`: a stage's prefix, a metric's name and a list length."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from recbole_conf.calibration.methods import OURS, methods_by_name, prefix_of
 from recbole_conf.core.errors import UserError, suggest
@@ -50,6 +51,11 @@ def metric_of(key: str) -> Metric:
     name = name_of(key)
     if found := METRICS.get(name) or OWN_METRICS.get(name):
         return found
+    return _staged_metric(name)
+
+
+@cache
+def _staged_metric(name: str) -> Metric:
     staged = [one for one in METRICS.values() if one.is_about_confidence and name.endswith(f"_{one.name}")]
     unknown = Metric(name, Subject.LISTS, None, (), None, "Your own metric.")
     return max(staged, key=lambda one: len(one.name), default=unknown)

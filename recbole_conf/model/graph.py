@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from recbole_conf.core.pairs import PairSet
 from recbole_conf.model.base import Backbone, BackboneSettings, Pairs, Tables, training_pairs
@@ -41,10 +42,39 @@ class Graph(Sparse):
 
     def smooth(self, users: Tensor, items: Tensor, layers: int, weights: Tensor | None = None) -> Tables:
         """The mean of E, A E, ... A^layers E (He et al. 2020). `weights` are A's, and must be symmetric."""
+        weights = self.weights if weights is None else weights
+        is_learning = torch.is_grad_enabled() and users.requires_grad and not weights.requires_grad
+        if is_learning and layers and users.is_cpu and users.dtype == torch.float32:
+            return _Smoothing.apply(users, items, self, layers, weights)
         total = start = torch.cat([users, items]) / (layers + 1)
         for _ in range(layers):
-            total = start + self(self.weights if weights is None else weights, total, symmetric=True)
+            total = start + self(weights, total, symmetric=True)
         return total.split(self.sizes)
+
+
+class _Smoothing(torch.autograd.Function):
+    """`Graph.smooth` by its kernel. The map is linear and symmetric, so it also gives its own gradient."""
+
+    @staticmethod
+    def forward(
+        context: Any, users: Tensor, items: Tensor, graph: Graph, layers: int, weights: Tensor
+    ) -> Tables:
+        from recbole_conf.model.smoothing_kernel import SLAB, smooth  # serving needs no numba
+
+        def smoothed(*tables: Tensor) -> Tables:
+            width = tables[0].shape[1]
+            if width % SLAB:
+                tables = tuple(pad(table, (0, -width % SLAB)) for table in tables)
+            parts = graph.starts, graph.columns, weights, *tables
+            found = torch.from_numpy(smooth(*(part.detach().contiguous().numpy() for part in parts), layers))
+            return found[: len(tables[0]), :width], found[len(tables[0]) :, :width]
+
+        context.smoothed = smoothed
+        return smoothed(users, items)
+
+    @staticmethod
+    def backward(context: Any, of_users: Tensor, of_items: Tensor) -> tuple[Tensor | None, ...]:
+        return *context.smoothed(of_users, of_items), None, None, None
 
 
 class LightGCNSettings(BackboneSettings):

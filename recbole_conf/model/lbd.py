@@ -13,6 +13,7 @@ from recbole_conf.model.rating import Offsets, RatingHead, RatingSettings
 from recbole_conf.settings.types import Choice, Weight
 
 _TINY = 1e-6
+_MANY_EDGES = 50_000
 
 
 class ShapeBackbone(Backbone):
@@ -60,7 +61,13 @@ class BetaHead(RatingHead):
         return a, b, (totals[..., :-1] / totals[..., -1:]).clamp(_TINY, 1 - _TINY)
 
     def distribution(self, users: Tensor, items: Tensor, score: Tensor) -> Masses:
-        cdf = betainc(*self._parts(users, items, score))
+        a, b, edges = self._parts(users, items, score)
+        if edges.numel() >= _MANY_EDGES and a.is_cpu and a.dtype == torch.float32 and not a.requires_grad:
+            from recbole_conf.model import beta_kernel  # one user's list is not worth numba's import
+
+            cdf = betainc(a, b, edges, beta_kernel.fraction)
+        else:
+            cdf = betainc(a, b, edges)
         return Masses((pad(cdf, (0, 1), value=1) - pad(cdf, (1, 0))).clamp(min=0), self.scale)
 
     def loss(self, users: Tensor, items: Tensor, score: Tensor, ratings: Tensor) -> Tensor:

@@ -58,7 +58,7 @@ def _for_class(model: type) -> ModelSpec:
         defaults |= (rows[base].defaults() if base in rows else {}) | vars(base).get("default_settings", {})
     nearest = next(iter(rows.values()))
     # What was known of that very class's code does not carry over to a subclass.
-    spec = replace(nearest, setting_types={}, compiled_trainer=None, requires=None)
+    spec = replace(nearest, setting_types={}, faster_trainer=None, requires=None)
     if is_sequential := nearest.abilities.is_sequential:
         spec = replace(spec, setting_types=SEQUENTIAL_TYPES).can(scores_histories=False)
     return replace(spec, name=model.__name__, source=model, origin="user", inherited=defaults).can(

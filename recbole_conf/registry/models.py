@@ -106,7 +106,9 @@ def confident(backbone: ModelSpec) -> ModelSpec:
     )
 
 
-_LIGHTGCN = _stock(GENERAL, "LightGCN", "lightgcn").can(is_backbone=True, folds_in=True)
+_LIGHTGCN = _stock(GENERAL, "LightGCN", "lightgcn", faster_trainer="gradient:FusingTrainer").can(
+    is_backbone=True, folds_in=True
+)
 _AGGREGATORS = {"aggregator": _choice("sum", "neighbor", "concat")}
 _Transform = Literal["mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq"]
 SEQUENTIAL_TYPES: dict[str, object] = {
@@ -157,9 +159,9 @@ _ROWS = (
         PAIRWISE,
         "UAMF",
         "matrix factorisation with a Gaussian score, by Gaussian BPR",
-        compiled_trainer=_COMPILED,
+        faster_trainer=_COMPILED,
     ).can(folds_in=True),
-    _ours(PAIRWISE, "BPRMF", "the same without a variance, by logistic BPR", compiled_trainer=_COMPILED).can(
+    _ours(PAIRWISE, "BPRMF", "the same without a variance, by logistic BPR", faster_trainer=_COMPILED).can(
         folds_in=True
     ),
     _ours(RATING, "Biases", "ratings: the global mean and two biases, as a baseline").can(folds_in=True),
@@ -268,7 +270,7 @@ _ROWS = (
         "SimpleX",
         setting_types={"aggregator": _choice("mean", "user_attention", "self_attention")},
     ),
-    _stock(_CLOSED_FORM, "SLIMElastic").can(folds_in=True),
+    _stock(_CLOSED_FORM, "SLIMElastic", "slim").can(folds_in=True),
     _stock(GENERAL, "SpectralCF", "graph_models"),
     _stock(KNOWLEDGE, "CFKG"),
     _stock(KNOWLEDGE, "CKE", setting_types={"reg_weights": _TWO_WEIGHTS}),

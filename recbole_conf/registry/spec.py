@@ -45,7 +45,7 @@ class ModelSpec:
         setting_types: The types of other settings. The rest follow from their default values.
         trainer: Its trainer, within `recbole_conf.trainer`.
         batches: What it trains on, within `recbole_conf.trainer.batches` unless it names another module of `trainer`.
-        compiled_trainer: A faster trainer for exactly this class, where the settings suit it.
+        faster_trainer: A faster trainer for exactly this class, where the settings suit it.
         memory: The bytes of its largest arrays.
         requires: A module that it imports, and the package that provides it.
         backbone: The model that it wraps.
@@ -60,7 +60,7 @@ class ModelSpec:
     setting_types: Mapping[str, object] = field(default_factory=dict)
     trainer: str = "gradient:Trainer"
     batches: str = "sampled_batches"
-    compiled_trainer: str | None = None
+    faster_trainer: str | None = None
     memory: Callable[[memory.Workload], int] = memory.embeddings
     abilities: Abilities = field(default_factory=Abilities)
     requires: tuple[str, str] | None = None
@@ -82,10 +82,10 @@ class ModelSpec:
         return found(self.backbone.load()) if self.backbone else found
 
     def load_trainer(self, config: Config) -> Any:
-        if self.compiled_trainer:
-            compiled = imported(f"recbole_conf.trainer.{self.compiled_trainer}")
-            if compiled.suits(config):
-                return compiled
+        if self.faster_trainer:
+            faster = imported(f"recbole_conf.trainer.{self.faster_trainer}")
+            if faster.suits(config):
+                return faster
         return imported(f"recbole_conf.trainer.{self.trainer}")
 
     def load_batches(self) -> Any:

@@ -6,12 +6,11 @@ from torch import Tensor
 from torch.distributions import Gamma
 from torch.linalg import cholesky, solve_triangular
 
-from recbole_conf.core.pairs import PairSet
+from recbole_conf.model import lanes
 from recbole_conf.model.sparse import Sparse, multiply
-from recbole_conf.trainer import normal_kernel
+from recbole_conf.trainer import moment_kernel, normal_kernel
 
 _BLOCK_VALUES = 2**27  # of the precision matrices that a GPU factorises at once
-_SLAB = 32  # entries that are summed in one pass, so that their table stays in the cache
 
 
 def wishart_root(inverse_scale: Tensor, freedom: int) -> Tensor:
@@ -47,11 +46,20 @@ def draw_normal(packed: Tensor, linear: Tensor, noise: Tensor) -> Tensor:
 
 
 def _quadratic_forms(packed: Tensor, vectors: Tensor) -> Tensor:
-    """p' A p for each row, from A's lower triangle."""
+    """p' A p for each row, from A's lower triangle, with which `packed` starts."""
     if packed.is_cpu:
         return torch.from_numpy(normal_kernel.quadratic_forms(packed.numpy(), vectors.numpy()))
     rows, columns = torch.tril_indices(vectors.shape[1], vectors.shape[1], device=vectors.device)
-    return (packed * vectors[:, rows] * vectors[:, columns]) @ (1.0 + (rows != columns))
+    return (packed[:, : len(rows)] * vectors[:, rows] * vectors[:, columns]) @ (1.0 + (rows != columns))
+
+
+def moments_in_torch(pattern: Sparse, ratings: Tensor, table: Tensor, roots: Tensor) -> Tensor:
+    """As `moment_kernel.moments`, by sparse products."""
+    inputs, ones = table[:, :-1], pattern.matrix(torch.ones_like(ratings))
+    targets = table[pattern.columns, -1] + ratings * roots[pattern.columns]
+    outers = [multiply(ones, inputs[:, [i]] * inputs[:, : i + 1]) for i in range(inputs.shape[1])]
+    squares = multiply(pattern.matrix(targets.square()), torch.ones_like(roots)[:, None])
+    return torch.cat([*outers, multiply(pattern.matrix(targets), inputs), squares], dim=1)
 
 
 class Side:
@@ -84,12 +92,6 @@ class Side:
         self.prior_precision = torch.eye(size + 1, device=device)
 
         self.triangle = torch.tril_indices(size + 1, size + 1, device=device)
-        self.ones = self.pattern.matrix(torch.ones_like(self.ratings))
-        # Each thread takes an equal run of rows, and the first ids have most ratings. So the long sums mix the rows.
-        places = np.random.default_rng(0).permutation(shape[0])
-        mixed = PairSet(places[own.numpy()], other.numpy(), shape)
-        self._mixed_ones = Sparse(mixed.users, mixed.items, shape).to(device).matrix(self.ones.values())
-        self._mixed_places = torch.from_numpy(places).to(device)
 
     def inputs(self) -> Tensor:
         """What the other side regresses on: the factors, and a 1 for its bias."""
@@ -105,14 +107,8 @@ class Side:
 
         Returns the sum of g e^2 over each row's ratings, with g the other side's factor. It follows from the same sums.
         """
-        inputs, own = other.inputs(), (alpha * self.factors)[:, None]
-        weighted = inputs * other.factors[:, None]
-        targets = self.ratings - other.vectors[:, -1].contiguous().index_select(0, self.pattern.columns)
-        products, outers = (
-            multiply(self.pattern.matrix(targets), weighted),
-            self._outer_sums(weighted, inputs),
-        )
-        squares = multiply(self.pattern.matrix(targets.square_()), other.factors[:, None])[:, 0]
+        own, size, moments = (alpha * self.factors)[:, None], self.vectors.shape[1], self._moments(other)
+        outers, products, squares = moments.split([self.triangle.shape[1], size, 1], dim=1)
         linear = own * products + (precision @ mean.t()).t()
         packed = torch.addcmul(precision[tuple(self.triangle)], outers, own)
         noise = torch.randn_like(linear)
@@ -124,17 +120,18 @@ class Side:
             drawn = torch.cat(list(map(draw_normal, *blocks)))
         self.vectors = drawn.sub_(self.vectors, alpha=overrelaxation)
         self.prior_mean, self.prior_precision = mean, precision
-        of_draw = _quadratic_forms(outers, self.vectors) - 2 * (self.vectors * products).sum(dim=1)
-        return (squares + of_draw).clamp(min=0)
+        of_draw = _quadratic_forms(moments, self.vectors) - 2 * (self.vectors * products).sum(dim=1)
+        return (squares[:, 0] + of_draw).clamp(min=0)
 
-    def _outer_sums(self, left: Tensor, right: Tensor) -> Tensor:
-        """For each row, the lower triangle of the sum of left[j] right[j]' over its columns j."""
-        left, right = left.T.contiguous(), right.T.contiguous()
-        sums = left.new_empty(len(self.vectors), self.triangle.shape[1])
-        for (rows, columns), slab in zip(self.triangle.split(_SLAB, 1), sums.split(_SLAB, 1), strict=True):
-            products = left.index_select(0, rows).mul_(right.index_select(0, columns))
-            slab.copy_(multiply(self._mixed_ones, products.T))
-        return sums.index_select(0, self._mixed_places)
+    def _moments(self, other: "Side") -> Tensor:
+        """For each row, the lower triangle of the sum of g v v' over its ratings, where v is q and then r - b."""
+        roots = other.factors.sqrt()
+        table = torch.cat([other.inputs(), -other.vectors[:, -1:]], dim=1) * roots[:, None]
+        if not table.is_cpu:
+            return moments_in_torch(self.pattern, self.ratings, table, roots)
+        padded = torch.nn.functional.pad(table, (0, -table.shape[1] % lanes.WIDTH))
+        parts = self.pattern.starts, self.pattern.columns, self.ratings, padded, roots
+        return torch.from_numpy(moment_kernel.moments(*(part.numpy() for part in parts), table.shape[1]))
 
     def scores(self, other: "Side") -> Tensor:
         """p . q + both biases, for each entry of `ratings`."""

@@ -41,7 +41,9 @@ class GibbsPlusTrainer(GibbsTrainer):
         for side, projection in zip(sides, projections(self.users.pattern, vectors), strict=True):
             is_rated = side.counts > 0
             usual_count = side.counts[is_rated].log().mean().exp()
-            features = rater_features(side.ones, projection, usual_count)
+            features = rater_features(
+                side.pattern.matrix(torch.ones_like(side.ratings)), projection, usual_count
+            )
             self.priors[side] = RegressionPrior(features, is_rated, feature_groups(vectors))
             if side is self.users:
                 self.model.user_projection.copy_(projection)

@@ -33,6 +33,7 @@ class Trainer(StockTrainer):
     """
 
     is_resumable = stops_early = True
+    fuses_adam = False  # for a stock model. It is faster, but rounds differently
     checkpoint: Any = None
 
     def __init__(self, config: Any, model: Any) -> None:
@@ -62,8 +63,7 @@ class Trainer(StockTrainer):
             if self.weight_decay or self.clip_grad_norm:
                 raise UserError("weight_decay and clip_grad_norm need dense gradients. Add --learner=adam.")
             return RowAdam(kwargs.get("params", self.model.parameters()), self.learning_rate)
-        if self.learner == "adam" and isinstance(self.model, Recommender):
-            # Faster, but it rounds differently, and stock models must keep their stock figures.
+        if self.learner == "adam" and (self.fuses_adam or isinstance(self.model, Recommender)):
             parameters = kwargs.get("params", self.model.parameters())
             return torch.optim.Adam(
                 parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True
@@ -202,3 +202,13 @@ class Trainer(StockTrainer):
         bar.update()
         if self.config["show_progress"] and bar.disable and self.model.type != ModelType.TRADITIONAL:
             logger.info("Epoch %d/%d: %s", record["epoch"], self.epochs, text)
+
+
+class FusingTrainer(Trainer):
+    """For a mended model that keeps stock's figures only to rounding in any case."""
+
+    fuses_adam = True
+
+    @staticmethod
+    def suits(config: Any) -> bool:
+        return config["learner"] == "adam"

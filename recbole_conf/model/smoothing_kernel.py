@@ -1,0 +1,71 @@
+"""LightGCN's propagation in training, on a CPU."""
+
+import numpy as np
+from numba import prange
+
+from recbole_conf.model import lanes
+from recbole_conf.model.compiling import kernel, on_all_cores
+
+# Columns go through the graph a slab at a time, so that a core's cache holds more of the rows that it reads.
+SLAB = 2 * lanes.WIDTH
+_PARTS = 16  # runs of rows, with about as many edges each
+
+
+@on_all_cores
+def smooth(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    users: np.ndarray,
+    items: np.ndarray,
+    layers: int,
+) -> np.ndarray:
+    """The mean of E, A E, ... A^layers E, for A in CSR form. E is `users` above `items`, and whole slabs wide."""
+    n_nodes, n_slabs = len(starts) - 1, users.shape[1] // SLAB
+    first = lanes.empty(n_slabs * n_nodes, SLAB).reshape(n_slabs, n_nodes, SLAB)
+    result = lanes.empty(n_nodes, users.shape[1])
+    share = np.float32(1 / (layers + 1))
+    for slab in prange(n_slabs):
+        _copy_slab(users, slab * SLAB, share, first[slab, : len(users)])
+        _copy_slab(items, slab * SLAB, share, first[slab, len(users) :])
+    total = first
+    for _ in range(layers - 1):
+        before, total = total, lanes.empty(n_slabs * n_nodes, SLAB).reshape(first.shape)
+        for job in prange(n_slabs * _PARTS):
+            slab, part = divmod(np.int64(job), _PARTS)
+            _spread(starts, columns, weights, first[slab], before[slab], part, total[slab], np.int64(0))
+    for job in prange(n_slabs * _PARTS):
+        slab, part = divmod(np.int64(job), _PARTS)
+        _spread(starts, columns, weights, first[slab], total[slab], part, result, slab * SLAB)
+    return result
+
+
+@kernel(fastmath={"contract"})
+def _copy_slab(table: np.ndarray, left: int, factor: np.float32, slab: np.ndarray) -> None:
+    for row in range(len(table)):
+        for column in range(0, SLAB, lanes.WIDTH):
+            values = lanes.load(table, row, left + column)
+            lanes.store(slab, row, column, lanes.add_product(lanes.zeros(), factor, values))
+
+
+@kernel(fastmath={"contract"})
+def _spread(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    first: np.ndarray,
+    before: np.ndarray,
+    part: int,
+    after: np.ndarray,
+    left: int,
+) -> None:
+    """Writes one part's rows of first + A before into `after`, from its column `left` on."""
+    lowest, highest = np.searchsorted(starts, np.array([part, part + 1]) * (starts[-1] + 1) / _PARTS)
+    for row in range(lowest, min(highest, len(first))):
+        low, high = lanes.load(first, row, 0), lanes.load(first, row, lanes.WIDTH)
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column = np.uint32(columns[entry])
+            low = lanes.add_product(low, weights[entry], lanes.load(before, column, 0))
+            high = lanes.add_product(high, weights[entry], lanes.load(before, column, lanes.WIDTH))
+        lanes.store(after, row, left, low)
+        lanes.store(after, row, left + lanes.WIDTH, high)
