@@ -105,7 +105,7 @@ def largest(bench: Bench) -> None:
     """The real commands: a run of one epoch from Parquet that measures 2,000 users, and then lists for 1,000 users."""
     path, folder = Path("made-up.parquet").absolute(), Path("largest").absolute()
     users = ",".join(map(str, range(1000)))
-    for model in bench.models or LARGEST:
+    for model in (model for model in bench.models or LARGEST if model in LARGEST):
         size = LARGEST[model]
         _apart(_write_in_parts, path, size)
         for command in (
