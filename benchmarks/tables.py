@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from recbole_conf.experiment.tables import mean_and_spread
 from recbole_conf.report.markup import TextTable, markdown
 
 FOLDER = Path(__file__).parent / "results"
@@ -16,6 +15,12 @@ PAGES = [Path(__file__).parents[1] / "docs" / name for name in ("results.md", "p
 _PRINTED_AS = {"chapter-8-code": "chapter-8"}  # two suites stand beside the same print
 # <!-- NAME DATASET REPEATS METRIC... -->, where REPEATS is `all`, `first` or `rest`.
 _BLOCK = re.compile(r"(<!-- (\S+) (\S+) (all|first|rest) (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def mean_and_spread(values: pd.Series, digits: int) -> str:
+    if values.empty:
+        return "-"
+    return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if len(values) > 1 else "")
 
 
 def table(name: str, dataset: str, repeats: str, metrics: list[str]) -> str:

@@ -20,7 +20,7 @@ from recbole_conf.registry.lookup import all_model_keys, find
 from recbole_conf.registry.models import GIVEN
 from recbole_conf.registry.own_parts import model_named, take_in_parts
 from recbole_conf.registry.spec import UNPICKLING, ModelSpec
-from recbole_conf.settings.checking import Section, checked
+from recbole_conf.settings.checking import checked
 from recbole_conf.settings.dialects import as_recbole_reads, completed, with_current_negatives
 from recbole_conf.settings.files import PROPERTIES, read_defaults, read_settings, recbole_defaults
 from recbole_conf.settings.foreign_keys import notice_of, stock_model_keys
@@ -51,6 +51,7 @@ class Setup:
         frame: The data, if it came as a DataFrame or as the tables of a split.
         scores: Where they come from, if they were made elsewhere.
         from_files: Those of `undeclared` that only a file gave.
+        given: The keys that the user set, even if to a default.
     """
 
     spec: ModelSpec
@@ -59,10 +60,17 @@ class Setup:
     frame: pd.DataFrame | Location | None = None
     scores: ScoreSource | None = None
     from_files: frozenset[str] = frozenset()
+    given: frozenset[str] = frozenset()
 
     def config(self) -> Config:
         """The settings as RecBole's classes read them."""
         return Config(self.settings, self.spec.load())
+
+    def to_repeat(self) -> dict[str, Any]:
+        """The values from which `resolve` gives this again. A stack's members would take any default that is given."""
+        values = self.settings.to_repeat()
+        unset = TrainingSettings.model_fields.keys() - self.given if self.spec.abilities.has_members else ()
+        return {key: value for key, value in values.items() if key not in unset}
 
 
 def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any]) -> Setup:
@@ -116,35 +124,33 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
             settings = _with_parts(measured, spec)
             _check_metrics(settings, spec.abilities.predicts_ratings)
             if spec.abilities.has_members:
-                settings = _with_checked_members(settings)
+                settings = _with_checked_members(settings, given)
     if problems or settings is None:
         raise problems.error()
     undeclared = frozenset(key for key in passed_on if not notice_of(key))
-    return Setup(spec, settings, undeclared, frame, from_files=undeclared.difference(strict))
+    return Setup(
+        spec, settings, undeclared, frame, from_files=undeclared.difference(strict), given=frozenset(given)
+    )
 
 
 def unknown_setting(key: str, valid: Iterable[str]) -> UserError:
     return UserError(f"There is no setting '{key}'.{suggest(key, valid) or ' --help lists the settings.'}")
 
 
-def member_values(entry: Mapping[str, Any], stack: Settings) -> dict[str, Any]:
-    """All the settings that a stack's member has for itself. The stack's changed training settings pass to it."""
-    name, overall = entry["model"], read_defaults(PROPERTIES, "overall")
+def member_values(entry: Mapping[str, Any], stack: Settings, given: Collection[str]) -> dict[str, Any]:
+    """All the settings that a stack's member has for itself. The stack's `given` training settings pass to it."""
+    name, training = entry["model"], stack.training.model_dump()
     if any(is_source(as_source(value)) for value in entry.values()):
         raise UserError(
             f"A member of a stack is one of `recbole-conf models`, with no class of your own: {entry}."
         )
     if find(name).abilities.has_members or find(name) is GIVEN:
         raise UserError(f"{name} cannot be a member of a stack.")
-    training, usual = (
-        stack.training.model_dump(),
-        checked(TrainingSettings, _only(overall, TrainingSettings)).model_dump(),
-    )
     if shared := [key for key in entry if key in GENERAL_KEYS and key not in (*training, *_OF_STOPPING)]:
         raise UserError(
             f"The members of a stack share {shared[0]}. Set it for the whole run, and not for {name}."
         )
-    inherited = {key: value for key, value in training.items() if value != usual[key]}
+    inherited = {key: value for key, value in training.items() if key in given}
     common: dict[str, object] = {"dataset": stack.dataset, "topk": stack.evaluation.topk}
     if "valid_metric" not in find(name, entry.get("backbone")).defaults():
         common["valid_metric"] = stack.evaluation.valid_metric
@@ -158,14 +164,10 @@ def member_values(entry: Mapping[str, Any], stack: Settings) -> dict[str, Any]:
     return {key: value for key, value in own.flat().items() if key in kept}
 
 
-def _only(values: Mapping[str, Any], section: type[Section]) -> dict[str, Any]:
-    return {key: values[key] for key in section.accepted()}
-
-
-def _with_checked_members(settings: Settings) -> Settings:
+def _with_checked_members(settings: Settings, given: Collection[str]) -> Settings:
     if not (entries := settings.flat()["members"]):
         return settings
-    members = [member_values(entry, settings) for entry in entries]
+    members = [member_values(entry, settings, given) for entry in entries]
     return replace(settings, of_model=settings.of_model.model_copy(update={"members": members}))
 
 

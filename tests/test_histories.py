@@ -110,6 +110,20 @@ def test_a_forecasts_popular_list_comes_true_for_newcomers(tmp_path):
     assert lists.confidence.sum() / lists.hit.sum() == pytest.approx(1, abs=0.15)
 
 
+def test_a_rare_one_time_visitor_is_not_taken_for_a_regular(tmp_path):
+    regulars = made_up_log(users=1500, items=150, repeats=True)
+    regulars = regulars[regulars.user_id.map(regulars.user_id.value_counts()) >= 12]
+    visitors = made_up_log(users=30, items=150, seed=1).groupby("user_id").sample(random_state=0)
+    log = pd.concat([regulars, visitors.assign(user_id="visitor " + visitors.user_id)])
+    done = run_on(log, tmp_path, "DAN", horizon="7d")
+    own = log[log.user_id.str.startswith("visitor")]
+    as_known, as_new = (
+        done.recommend(own.user_id),
+        done.recommend(history=own.assign(user_id="new " + own.user_id)),
+    )
+    assert as_new.confidence.sum() == pytest.approx(as_known.confidence.sum(), rel=0.01)
+
+
 @pytest.mark.parametrize("name", ["MF", "CBPMFPlus"])
 def test_a_new_users_ratings_are_calibrated(tmp_path, name):
     done, (train, _, test) = run_on(ROWS[~IS_NEW], tmp_path, name, epochs=40), new_users_parts()

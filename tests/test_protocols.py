@@ -60,14 +60,24 @@ def test_the_earliest_rows_of_a_rare_item_move_into_training(fewest, expected):
     assert [sorted(part) for part in found] == expected
 
 
-def test_only_users_with_enough_test_rows_are_scored_and_nothing_else_moves(run):
+def test_only_users_with_enough_test_rows_are_scored_and_no_list_moves(run):
     everyone, some = (run("Pop", min_test_rows=fewest, **POOLED) for fewest in (None, 3))
     counts, lists = read_table(some, "split/test").user_id.value_counts(), read_table(everyone, "topk")
     lists = lists[lists.user_id.map(counts) >= 3].reset_index(drop=True)
     assert 0 < lists.user_id.nunique() < len(counts)
-    pd.testing.assert_frame_equal(read_table(some, "topk"), lists)
+    pd.testing.assert_frame_equal(
+        *(one.drop(columns="confidence") for one in (read_table(some, "topk"), lists))
+    )
     assert some.result["test"]["precision@10"] == pytest.approx(lists.hit.mean(), abs=1e-4)
     assert some.result["valid"] == everyone.result["valid"]
+
+
+def test_the_confidence_holds_for_users_whose_pooled_rows_fell_to_the_test(run):
+    rows = made_up_rows(users=4000, items=100, least=16, most=24)
+    done = run("Pop", rows, min_test_rows=4, **POOLED)
+    assert done.metrics["stated_ratio@10"] == pytest.approx(
+        1, abs=0.08
+    )  # by validation's rate alone, it is 0.7
 
 
 def test_a_rating_model_is_still_measured_when_no_list_is(run, caplog):

@@ -1,5 +1,8 @@
 """The next item: SASRecPlus, its event, and all that a finished run does."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,6 +52,14 @@ def test_the_confidence_is_the_known_chance_of_the_next_item(done):
     assert (first.item_id.astype(int) == (before + 1) % N_ITEMS).mean() > 0.98
     assert first.confidence.mean() == pytest.approx(FOLLOWS, abs=0.04)
     assert done.result["event"]["kind"] == "next" and "next one" in (done.path / "report.html").read_text()
+
+
+def test_the_chances_of_a_next_item_add_up_to_one_at_most(done):
+    eager = SimpleNamespace(predict=lambda features: 0.5 * np.exp(-features["log_rank"]))  # 1/2, 1/4, 1/6 ...
+    recommender = replace(done.fitted.recommender, calibrators={"main": eager})
+    lists = recommender.recommend(done.fitted.split.history.queries(np.array([1])), 5, done.fitted.hidden)
+    shares = 1 / np.arange(1, 21)
+    np.testing.assert_allclose(lists["confidence"], shares[:5] / shares.sum())
 
 
 def test_a_saved_run_looks_ahead_from_all_events_and_from_a_history(done):

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import DAY, START, made_up_log, made_up_rows, pairs, read_table
+from support import DAY, START, made_up_log, made_up_rows, pairs, read_table, setup_of, split_of
 
 import recbole_conf
 from recbole_conf import UserError
@@ -16,6 +16,7 @@ from recbole_conf.evaluation.stack_samples import (
     unflattered,
 )
 from recbole_conf.pipeline.execute import prepare
+from recbole_conf.stack_members import with_members
 from recbole_conf.store.checkpoint import Checkpoint
 
 ROWS = made_up_rows(users=900, items=200, least=20, most=50)
@@ -153,6 +154,16 @@ def test_members_have_their_own_settings_and_inherit_the_runs(run):
     pd.testing.assert_frame_equal(
         recbole_conf.load(done.path).recommend(held_out=True), done.recommend(held_out=True)
     )
+
+
+@pytest.mark.parametrize("members", [None, ["UAMF"]])
+def test_a_given_setting_reaches_the_members_even_at_its_default(data, members):
+    usual, own = (setup_of(data, name).settings.training for name in ("Stack", "UAMF"))
+    assert usual.learning_rate != own.learning_rate and usual.eval_step != own.eval_step
+    setup = setup_of(data, "Stack", members=members, learning_rate=usual.learning_rate)
+    for one in (setup, resolve([], setup.to_repeat())):  # as a suite passes it on
+        member = with_members(one, split_of(data).train, is_in_time=False).settings.flat()["members"][-1]
+        assert (member["learning_rate"], member["eval_step"]) == (usual.learning_rate, own.eval_step)
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,10 @@ def plan_of(split: Split, names: Vocabularies, settings: Settings) -> Plan:
         evaluation.valid_users or evaluation.measured_users,
         settings.data.repeatable,
     )
-    return replace(plan, test=replace(plan.test, fewest_outcomes=evaluation.min_test_rows or 0))
+    if not evaluation.min_test_rows:
+        return plan
+    luck = split.luck if evaluation.pool_held_out_rows and not split.is_of_next_items else None
+    return replace(plan, test=replace(plan.test, fewest_outcomes=evaluation.min_test_rows, luck=luck))
 
 
 def note_scored_users(test: Fold) -> None:

@@ -74,6 +74,10 @@ class Event(Protocol):
         """Whether the lists that are finally tested leave out the calibration's outcomes."""
 
     @property
+    def has_one_hit(self) -> bool:
+        """Whether a hit of one item rules out the user's others."""
+
+    @property
     def is_measured(self) -> np.ndarray:
         """For each user, whether their confidence was measured. If not, it is NaN."""
 
@@ -88,4 +92,4 @@ class Event(Protocol):
         """The highest chance that a calibration label of each user can have."""
 
     def probability(self, chance: np.ndarray, users: np.ndarray, inclusion: np.ndarray | float) -> np.ndarray:
-        """`inclusion` is the chance that a miss is among the ranked candidates at all; hits always are."""
+        """`inclusion` is how likely a miss is to be among the ranked candidates at all, against a hit."""

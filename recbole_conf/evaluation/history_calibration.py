@@ -81,9 +81,14 @@ class HistoryCases:
 
     @classmethod
     def of(cls, settings: Settings, spares: bool, fold: Fold, is_folded_in: bool) -> HistoryCases:
-        """What is usual follows from the users whom this fold asks about."""
+        """What is usual follows from the users whom this fold asks about.
+
+        In a forecast, any length that occurs is usual. A regular who is cut to one event still comes back as a regular,
+        and so says nothing of a real newcomer.
+        """
         counts = np.bincount(fold.history.users, minlength=fold.history.shape[0])[fold.asked_users]
-        shortest = max(int(np.quantile(counts, _RARE_LENGTHS)), 1) if len(counts) else 1
+        rare = 0 if fold.event.horizon else _RARE_LENGTHS
+        shortest = max(int(np.quantile(counts, rare)), 1) if len(counts) else 1
         return cls(settings, spares, shortest, is_folded_in)
 
     def gather(self, of_histories: CalibratedRecommender | None, fold: Fold) -> Evidence:

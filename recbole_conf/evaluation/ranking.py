@@ -58,7 +58,7 @@ class _Block:
         rows, items = lists.pop("row"), lists["item"]
         lists |= {"user": self.users[rows], "hit": fold.relevant.contains(self.users[rows], items)}
         if Subject.PLACES in subjects:
-            inclusion = fold.candidates.inclusion(lists["user"], items) if fold.candidates else 1.0
+            inclusion = fold.inclusion(lists["user"], items)
             lists |= assessment.confidences(rows, items, lists["score"], inclusion)
         if Subject.SPREADS in subjects and (sigma := assessment.scores.sigma(rows, items)) is not None:
             lists["sigma"] = sigma

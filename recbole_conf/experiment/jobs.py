@@ -113,13 +113,15 @@ def _dataset_jobs(suite: Suite, dataset: SuiteDataset, output: Path) -> Iterator
         _repeats(suite, dataset, shared.setup.settings, shared.split.train.times is not None)
     ):
         for model in models:
-            settings, search = setup(model, common, change).settings, _search(suite, model, dataset)
+            own, search = setup(model, common, change), _search(suite, model, dataset)
+            settings = own.settings
             for key, choices in search.items():
                 for value in samples(choices):
                     setup(model, common, change, {key: value})
             trials, rule = suite.trials * bool(search), settings.evaluation.eval_args
             labels = dataset.label, model.label
-            key = fingerprint(settings, files + json.dumps([labels, search, trials, suite.threads]))[:12]
+            circumstances = [labels, search, trials, suite.threads, sorted(own.to_repeat())]
+            key = fingerprint(settings, files + json.dumps(circumstances))[:12]
             folder = output / "runs" / "-".join([*map(safe_name, labels), str(repeat), key])
             order = (
                 "forecast"
@@ -128,9 +130,7 @@ def _dataset_jobs(suite: Suite, dataset: SuiteDataset, output: Path) -> Iterator
                 if rule.order == "TO" or rule.split.TS
                 else "random"
             )
-            yield Job(
-                *labels, repeat, order, settings.to_repeat(), search, trials, suite.threads, files, folder
-            )
+            yield Job(*labels, repeat, order, own.to_repeat(), search, trials, suite.threads, files, folder)
 
 
 def _fold(suite: Suite, fold: int) -> dict[str, Any]:

@@ -26,12 +26,6 @@ _USUAL = (
 )
 
 
-def mean_and_spread(values: pd.Series, digits: int = 4) -> str:
-    if values.empty:
-        return "-"
-    return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if len(values) > 1 else "")
-
-
 def suite_tables(
     contests: Sequence[Contest], sizes: pd.DataFrame, show: Sequence[str] | None
 ) -> list[PaperTable]:

@@ -19,6 +19,8 @@ from recbole_conf.core.protocols import Calibrator, Event, Scorer
 from recbole_conf.core.queries import Queries
 from recbole_conf.recommender.rating_predictor import RatingPredictor
 
+_SUMMED_PLACES = 20  # where only one item can be a hit, the chances of a user's best add up to 1 at most
+
 
 @dataclass(frozen=True)
 class CalibratedRecommender:
@@ -123,9 +125,7 @@ class Assessment:
 
     def top(self, k: int) -> Columns:
         """The `row`, `item`, `rank` and `score` of each filled place in the lists of length `k`."""
-        values, items = (part.cpu().numpy() for part in self.listable.topk(min(k, self.listable.shape[1])))
-        rows, places = np.nonzero(values > -np.inf)
-        return {"row": rows, "item": items[rows, places], "rank": places + 1, "score": values[rows, places]}
+        return _top(self.listable, k)
 
     @cached_property
     def hit_features(self) -> HitFeatures:
@@ -145,10 +145,28 @@ class Assessment:
             features = self.features(rows, items, values)
             for name, calibrator in recommender.calibrators.items():
                 chance, users = calibrator.predict(features), self.queries.users[rows]
+                if recommender.event.has_one_hit:
+                    chance = chance / self._excess(calibrator)[rows]
                 found[f"{prefix_of(name)}confidence"] = recommender.event.probability(
                     chance, users, inclusion
                 )
         return found
 
+    def _excess(self, calibrator: Calibrator) -> np.ndarray:
+        """For each query, the sum of its best items' chances, or 1 if that is more. Each is calibrated on its own."""
+        rows, features = self._of_the_best
+        return np.maximum(np.bincount(rows, calibrator.predict(features), len(self.queries)), 1)
+
+    @cached_property
+    def _of_the_best(self) -> tuple[np.ndarray, Columns]:
+        best = _top(self.hit_features.open_scores, _SUMMED_PLACES)
+        return best["row"], self.features(best["row"], best["item"], best["score"])
+
     def _index(self, places: Places) -> tuple[Tensor, ...]:
         return tuple(torch.as_tensor(part, device=self.listable.device) for part in places)
+
+
+def _top(scores: Tensor, k: int) -> Columns:
+    values, items = (part.cpu().numpy() for part in scores.topk(min(k, scores.shape[1])))
+    rows, places = np.nonzero(values > -np.inf)
+    return {"row": rows, "item": items[rows, places], "rank": places + 1, "score": values[rows, places]}

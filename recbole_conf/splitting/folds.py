@@ -31,6 +31,7 @@ class Fold:
     newcomers: In a window, the events of users who have no history. They are numbered among themselves.
     most_sampled: If set, calibrators learn from at most this many users.
     fewest_outcomes: A user with fewer outcomes gets no list.
+    luck: If that rule picks users by how their rows happened to fall: what it multiplies each one's odds of a hit by.
     """
 
     history: Events
@@ -47,6 +48,7 @@ class Fold:
     newcomers: Events | None = None
     most_sampled: int | None = None
     fewest_outcomes: int = 0
+    luck: np.ndarray | None = None
 
     @cached_property
     def relevant(self) -> PairSet:
@@ -102,6 +104,11 @@ class Fold:
             return None
         popularity, generator = self.history.pairs.item_counts, self._generator(_CANDIDATES)
         return Candidates(self.mode, self.users, self.outcomes.pairs, self.had, popularity, generator)
+
+    def inclusion(self, users: np.ndarray, items: np.ndarray) -> np.ndarray | float:
+        """How likely each pair is to be ranked at all as a miss, against as a hit."""
+        of_candidates = self.candidates.inclusion(users, items) if self.candidates else 1.0
+        return of_candidates if self.luck is None else of_candidates / self.luck[users]
 
     def _generator(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([*self.seed, purpose])

@@ -23,6 +23,7 @@ class AmongValidationRows:
     is_measured: np.ndarray
     allows_repeats: bool = False
     odds_factor: float = 1.0
+    has_one_hit: bool = False
 
     @property
     def horizon(self) -> None:

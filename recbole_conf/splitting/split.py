@@ -95,6 +95,12 @@ class Split:
         tests, valids = (np.bincount(groups, counts * both)[groups] for counts in (test, valid))
         return np.where(valids > 0, tests / np.maximum(valids, 1), test[both].sum() / valid[both].sum())
 
+    @property
+    def luck(self) -> np.ndarray:
+        """The share of each user's held-out rows that fell to the test, over the share that `ratios` expects."""
+        valid, test = self.valid.pairs.counts, self.test.pairs.counts
+        return test / np.maximum(valid + test, 1) * (1 + 1 / self.ratios)
+
     @cached_property
     def is_measured(self) -> np.ndarray:
         """For each user, whether they have a validation row, or most users with about as many training rows have."""
@@ -113,7 +119,7 @@ class Split:
     ) -> Plan:
         """`modes` are the candidates at validation and at test. Validation knows nothing of the test rows."""
         if self.is_of_next_items:
-            event = AsNextItem(self.is_measured, allows_repeats, self.odds_factor)
+            event = AsNextItem(None, self.is_measured, allows_repeats, self.odds_factor)
             valid = Fold(self.train, self.valid, event, threshold, user_keys, (seed, 0), modes[0])
             test = Fold(
                 self.train.followed_by(self.valid),
