@@ -8,7 +8,7 @@ import logging
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -34,7 +34,7 @@ from recbole_conf.registry.spec import ModelSpec
 SIZES = {"small": (6_000, 200, 300), "large": (120_000, 2_000, 2_000)}  # rows, users and items
 USERS = 100  # who get lists
 ENOUGH, LIMIT = 0.15, 3.0  # seconds: from which an epoch is scaled, and after which a step is given up
-_VECTOR_SIZE = 64
+_STEPS, _VECTOR_SIZE = ("fit", "calibrate", "evaluate"), 64
 _LIKE = {"LightGCN": "LightGCN", "GAT": "NGCF", "Conf": "LightGCN", "KGCL": "KGAT", "MVIN": "KGCN"}
 
 Seconds = dict[str, float]
@@ -57,7 +57,8 @@ def models(bench: Bench) -> None:
         )
         for spec in chosen:
             ours, theirs = _ours(spec, size), _stock(peer := _peer(spec), size)
-            cells = (_cell(ours.get(step), theirs.get(step)) for step in ("fit", "calibrate", "evaluate"))
+            cells = [_cell(ours[step], theirs.get(step)) for step in _STEPS if step in ours]
+            cells = [*cells, f"over {LIMIT:.0f} s", "", ""][: len(_STEPS)]
             print(f"| {spec.name} | {peer} | {' | '.join(cells)} |", flush=True)
     logging.disable(logging.NOTSET)
 
@@ -72,10 +73,8 @@ def _peer(spec: ModelSpec) -> str:
     return next((peer for part, peer in _LIKE.items() if part in spec.name), "BPR")
 
 
-def _cell(ours: float | None, theirs: float | None) -> str:
+def _cell(ours: float, theirs: float | None) -> str:
     """Our seconds, and how many times as fast as stock that is."""
-    if ours is None:
-        return f"over {LIMIT:.0f} s"
     return f"{ours:.2g} s" + (f" ({theirs / ours:.2g})" if theirs else "")
 
 
@@ -114,7 +113,7 @@ def _stock(model: str, size: str) -> Seconds:
     settings = _settings(spec) | (
         {"train_neg_sample_args": None} if spec.defaults().get("loss_type") == "CE" else {}
     )
-    with suppress(_GivenUp, Exception):
+    with suppress(_GivenUp, Exception), redirect_stdout(None):
         (train, _, test), config, _ = stock.load(model, size, Path.cwd(), **settings)
         with _limited(found, "build"):
             trainer = stock.build(config, train)

@@ -62,8 +62,8 @@ def _measure(model: str, path: Path) -> dict[str, float]:
 
 
 def _apart(function: Any, *arguments: Any) -> Any:
-    """In a process of its own, so that its peak memory is its own."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    """In a process of its own, so that its peak memory is its own. A spawned one would start from our peak."""
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
         return pool.submit(function, *arguments).result()
 
 

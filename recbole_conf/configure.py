@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
@@ -51,7 +51,7 @@ class Setup:
         frame: The data, if it came as a DataFrame or as the tables of a split.
         scores: Where they come from, if they were made elsewhere.
         from_files: Those of `undeclared` that only a file gave.
-        given: The keys that the user set, even if to a default.
+        for_members: For a stack, `members` and the training settings as the user gave them.
     """
 
     spec: ModelSpec
@@ -60,17 +60,15 @@ class Setup:
     frame: pd.DataFrame | Location | None = None
     scores: ScoreSource | None = None
     from_files: frozenset[str] = frozenset()
-    given: frozenset[str] = frozenset()
+    for_members: Mapping[str, Any] = field(default_factory=dict)
 
     def config(self) -> Config:
         """The settings as RecBole's classes read them."""
         return Config(self.settings, self.spec.load())
 
     def to_repeat(self) -> dict[str, Any]:
-        """The values from which `resolve` gives this again. A stack's members would take any default that is given."""
-        values = self.settings.to_repeat()
-        unset = TrainingSettings.model_fields.keys() - self.given if self.spec.abilities.has_members else ()
-        return {key: value for key, value in values.items() if key not in unset}
+        """The values from which `resolve` gives this again, and to which a search can add training settings."""
+        return self.settings.to_repeat() | dict(self.for_members)
 
 
 def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any]) -> Setup:
@@ -128,8 +126,10 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, Any])
     if problems or settings is None:
         raise problems.error()
     undeclared = frozenset(key for key in passed_on if not notice_of(key))
+    passed_down = ("members", *TrainingSettings.model_fields) if spec.abilities.has_members else ()
+    for_members = {key: given[key] for key in passed_down if key in given}
     return Setup(
-        spec, settings, undeclared, frame, from_files=undeclared.difference(strict), given=frozenset(given)
+        spec, settings, undeclared, frame, from_files=undeclared.difference(strict), for_members=for_members
     )
 
 

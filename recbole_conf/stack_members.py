@@ -34,7 +34,7 @@ def with_members(setup: Setup, history: Events, is_in_time: bool) -> Setup:
     if not setup.spec.abilities.has_members or settings.flat()["members"]:
         return setup
     entries = default_members(history, is_in_time, settings.data.repeatable)
-    members = [member_values(entry, settings, setup.given) for entry in entries]
+    members = [member_values(entry, settings, setup.for_members) for entry in entries]
     return replace(
         setup, settings=replace(settings, of_model=settings.of_model.model_copy(update={"members": members}))
     )

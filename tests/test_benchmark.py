@@ -211,6 +211,19 @@ def test_a_suite_forecasts_from_a_dated_file(suite, changes, capsys):
     assert difference == pytest.approx(means["EASE"] - means["Pop"])
 
 
+def test_the_paired_test_counts_no_dislike_as_an_item_to_find(suite, rows, as_dataset):
+    liked = as_dataset(rows.assign(rating=(rows.rating > 3).astype(int)))
+    assert (
+        main(
+            ["benchmark", suite(datasets=[str(liked)], models=["Pop", "EASE"], repeats=1), "--output_dir=out"]
+        )
+        == 0
+    )
+    means = table("out", "results").query("metric == 'recall@10'").set_index("model").value
+    (difference,) = table("out", "tests").query("metric == 'recall@10'").difference
+    assert difference == pytest.approx(means["EASE"] - means["Pop"]) and difference != 0
+
+
 def test_folds_test_on_each_row_once(suite, data, rows):
     jobs = jobs_of(read_suite(suite(models=["Pop"], repeats=None, folds=4)), Path("out"))
     splits = [parts(data, eval_args=job.values["eval_args"], seed=job.values["seed"]) for job in jobs]

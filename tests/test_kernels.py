@@ -127,6 +127,8 @@ def test_the_compiled_smoothing_and_its_gradient_are_those_of_matrix_powers(data
     found = torch.cat(graph.smooth(*table.split(graph.sizes), layers))
     torch.testing.assert_close(found, mean @ table)
     torch.testing.assert_close(torch.autograd.grad(found, table, pull)[0], mean.T @ pull)
+    with pytest.raises(RuntimeError):
+        graph.smooth(table, table, layers)
 
 
 def test_the_compiled_fraction_gives_scipys_incomplete_beta_function():

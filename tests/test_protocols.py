@@ -72,12 +72,11 @@ def test_only_users_with_enough_test_rows_are_scored_and_no_list_moves(run):
     assert some.result["valid"] == everyone.result["valid"]
 
 
-def test_the_confidence_holds_for_users_whose_pooled_rows_fell_to_the_test(run):
-    rows = made_up_rows(users=4000, items=100, least=16, most=24)
-    done = run("Pop", rows, min_test_rows=4, **POOLED)
-    assert done.metrics["stated_ratio@10"] == pytest.approx(
-        1, abs=0.08
-    )  # by validation's rate alone, it is 0.7
+@pytest.mark.parametrize(("least", "most", "fewest"), [(16, 24, 4), (5, 8, 1), (5, 8, 2)])
+def test_the_confidence_holds_for_users_whose_pooled_rows_fell_to_the_test(run, least, most, fewest):
+    rows = made_up_rows(users=6000, items=60, least=least, most=most)
+    done = run("Pop", rows, min_test_rows=fewest, **POOLED)
+    assert done.metrics["stated_ratio@10"] == pytest.approx(1, abs=0.08)
 
 
 def test_a_rating_model_is_still_measured_when_no_list_is(run, caplog):

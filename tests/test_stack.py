@@ -164,6 +164,13 @@ def test_a_given_setting_reaches_the_members_even_at_its_default(data, members):
     for one in (setup, resolve([], setup.to_repeat())):  # as a suite passes it on
         member = with_members(one, split_of(data).train, is_in_time=False).settings.flat()["members"][-1]
         assert (member["learning_rate"], member["eval_step"]) == (usual.learning_rate, own.eval_step)
+    searched = resolve([], setup.to_repeat(), {"learning_rate": 0.5})
+    assert (
+        with_members(searched, split_of(data).train, False).settings.flat()["members"][-1]["learning_rate"]
+        == 0.5
+    )
+    from_config = resolve([], setup.settings.to_repeat(), {"members": ["UAMF"]})
+    assert from_config.settings.flat()["members"][0]["eval_step"] == own.eval_step
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ _SHARED = {
     "dataset",
 }
 _SHARED |= {"drop_unseen_items", "confidence_delta", "interval_level"}
-_SHARED |= {"pool_held_out_rows", "min_item_train_rows", "min_test_rows"}
+_SHARED |= {"pool_held_out_rows", "min_item_train_rows", "min_test_rows", "measured_users"}
 
 
 @dataclass(frozen=True)

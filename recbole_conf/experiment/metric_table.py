@@ -116,8 +116,9 @@ def _about_tests(contest: Contest, keys: Sequence[str]) -> list[str]:
         f"{BETTER} marks significantly better and {WORSE} worse {', and '.join(clauses)}, "
         f"at p < {LEVEL} after Holm's correction."
     ]
-    if any("RMSE" in titles for titles in tested.values()):
-        sentences.append("RMSE is tested by each user's own RMSE.")
+    for name in ("RMSE", "MAE"):
+        if any(name in titles for titles in tested.values()):
+            sentences.append(f"{name} is tested by each user's own {name}.")
     if sum(map(len, tested.values())) < len(keys):
         sentences.append("The other columns are not tested.")
     return sentences

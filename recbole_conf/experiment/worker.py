@@ -22,6 +22,7 @@ from recbole_conf.experiment.tuning import tune
 from recbole_conf.io.writing import write_json
 from recbole_conf.metrics.catalogue import METRICS
 from recbole_conf.pipeline.execute import execute
+from recbole_conf.settings.files import read_settings
 from recbole_conf.store.contents import CURVES
 from recbole_conf.store.folder import RESULT
 
@@ -88,7 +89,10 @@ def per_user(folder: Path, values: dict[str, Any]) -> dict[str, dict[str, float]
     """metric -> user -> value, for the metrics that a user has alone."""
     table = partial(_table, folder)
     found, test, lists, k = {}, table("split/test"), table("topk"), max(values["topk"])
-    for threshold in (values["threshold"] or {}).values():
+    in_force = read_settings(
+        folder / "config.yaml"
+    )  # dislikes and kinds of event bring a threshold of their own
+    for threshold in (in_force["threshold"] or {}).values():
         test = test[test.rating >= threshold]
     test = test.drop_duplicates(["user_id", "item_id"])
     if values["horizon"]:  # its test table holds all that happened, and its lists are for everyone

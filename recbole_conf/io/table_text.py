@@ -38,7 +38,7 @@ def _arrow_cells(column: pd.Series) -> Callable[[slice], pyarrow.Array] | None:
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.inferred_type == "string":
         coded = pyarrow.array(column)
         return lambda rows: coded[rows].cast(pyarrow.string())
-    if isinstance(column.dtype, pd.StringDtype):
+    if pd.api.types.infer_dtype(column) == "string":
         return lambda rows: pyarrow.array(column.iloc[rows], pyarrow.string())
     if column.dtype == bool:
         return lambda rows: pyarrow.array(["False", "True"]).take(column.to_numpy(np.int8)[rows])

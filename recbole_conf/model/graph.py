@@ -44,12 +44,21 @@ class Graph(Sparse):
         """The mean of E, A E, ... A^layers E (He et al. 2020). `weights` are A's, and must be symmetric."""
         weights = self.weights if weights is None else weights
         is_learning = torch.is_grad_enabled() and users.requires_grad and not weights.requires_grad
-        if is_learning and layers and users.is_cpu and users.dtype == torch.float32:
+        if is_learning and layers and self._suits_the_kernel(users, items, weights):
             return _Smoothing.apply(users, items, self, layers, weights)
         total = start = torch.cat([users, items]) / (layers + 1)
         for _ in range(layers):
             total = start + self(weights, total, symmetric=True)
         return total.split(self.sizes)
+
+    def _suits_the_kernel(self, users: Tensor, items: Tensor, weights: Tensor) -> bool:
+        """It checks no bounds, so tables that do not fit the graph are left for torch to refuse."""
+        width = users.shape[1]
+        shapes = (self.sizes[0], width), (self.sizes[1], width), self.columns.shape
+        return all(
+            part.is_cpu and part.dtype == torch.float32 and part.shape == shape
+            for part, shape in zip((users, items, weights), shapes, strict=True)
+        )
 
 
 class _Smoothing(torch.autograd.Function):

@@ -2,6 +2,8 @@
 
 numba keeps a row of running sums in memory, where each addition costs a load and a store as well.
 LLVM turns these operations into the vector instructions of whichever processor it runs on.
+
+numba's cache watches only a kernel's own file, so delete the `*.nbi` files after a change here.
 """
 
 from collections.abc import Callable

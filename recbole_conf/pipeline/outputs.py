@@ -83,6 +83,7 @@ def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) 
         "event": event_record(fitted),
         "verdict": test.verdict,
         "data": data_summary(list(fitted.split.parts.values())),
+        "tested_lists": _tested_lists(test, settings),
         "valid": findings.valid,
         "test": test.metrics,
         "updates": [],
@@ -115,6 +116,12 @@ def write_run(path: Path, fitted: Fitted, findings: Findings, watch: Stopwatch) 
         write_table(path / "predictions.tsv", _with_ids(test.ratings, names))
     write_file(path / "config.yaml", dump_settings(settings.to_repeat()).encode())
     return Run(**vars(save_run(path, fitted, result, curves)))
+
+
+def _tested_lists(test: Outcome, settings: Settings) -> dict[str, object]:
+    """How many users got one, and from which candidates."""
+    users = len(np.unique(test.lists.get("user", [])))
+    return {"users": users, "candidates": settings.evaluation.eval_args.mode.of_lists[1]}
 
 
 def calibration_record(recommender: CalibratedRecommender, n_hits: int, settings: Settings) -> dict[str, Any]:

@@ -145,17 +145,19 @@ class Assessment:
             features = self.features(rows, items, values)
             for name, calibrator in recommender.calibrators.items():
                 chance, users = calibrator.predict(features), self.queries.users[rows]
+                confidence = recommender.event.probability(chance, users, inclusion)
                 if recommender.event.has_one_hit:
-                    chance = chance / self._excess(calibrator)[rows]
-                found[f"{prefix_of(name)}confidence"] = recommender.event.probability(
-                    chance, users, inclusion
-                )
+                    confidence /= self._excess(calibrator)[rows]
+                found[f"{prefix_of(name)}confidence"] = confidence
         return found
 
     def _excess(self, calibrator: Calibrator) -> np.ndarray:
         """For each query, the sum of its best items' chances, or 1 if that is more. Each is calibrated on its own."""
         rows, features = self._of_the_best
-        return np.maximum(np.bincount(rows, calibrator.predict(features), len(self.queries)), 1)
+        chances = self.recommender.event.probability(
+            calibrator.predict(features), self.queries.users[rows], 1.0
+        )
+        return np.maximum(np.bincount(rows, chances, len(self.queries)), 1)
 
     @cached_property
     def _of_the_best(self) -> tuple[np.ndarray, Columns]:

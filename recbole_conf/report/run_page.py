@@ -38,6 +38,7 @@ def run_page(
         "run.html",
         title=f"{result['model']} on {result['dataset']}",
         rows=result["rows"],
+        tested=result["tested_lists"],
         event=event_sentences(result),
         is_forecast=result["event"]["kind"] == "forecast",
         is_of_ratings=curves.get("event") == "rating",

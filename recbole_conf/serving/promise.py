@@ -50,7 +50,7 @@ class Promise:
         caveat = (
             ""
             if self.exchangeable
-            else " This split is not random, so it holds only if later rows are like those."
+            else " This split is not random or allows repeats, so it holds only if later rows are like those."
         )
         return (
             f"{start} With probability {100 - 100 * self.risk:g}%, the users who get a list of up to {self.k} have a "

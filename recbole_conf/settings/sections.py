@@ -472,6 +472,10 @@ class Settings:
         del values["output_dir"]
         if self.data.horizon:
             del values["eval_args"]["split"], values["eval_args"]["order"]
+        if (
+            "members" in values and not self.model_source
+        ):  # read back, a stack's would be forced on any new member
+            return {key: value for key, value in values.items() if key not in TrainingSettings.model_fields}
         return values
 
     def flat(self) -> dict[str, Any]:

@@ -97,9 +97,13 @@ class Split:
 
     @property
     def luck(self) -> np.ndarray:
-        """The share of each user's held-out rows that fell to the test, over the share that `ratios` expects."""
-        valid, test = self.valid.pairs.counts, self.test.pairs.counts
-        return test / np.maximum(valid + test, 1) * (1 + 1 / self.ratios)
+        """The share of each user's held-out rows that fell to the test, over the share that a calibrator expects.
+
+        It learned from users with a validation row, so it expects more than the usual share where rows are few.
+        """
+        test, usual = self.test.pairs.counts, self.ratios / (1 + self.ratios)
+        held_out = np.maximum(self.valid.pairs.counts + test, 1)
+        return test / held_out / usual * (1 - usual**held_out)
 
     @cached_property
     def is_measured(self) -> np.ndarray:
