@@ -91,7 +91,7 @@ def _settings(spec: ModelSpec) -> dict[str, Any]:
 
 def _ours(spec: ModelSpec, size: str) -> Seconds:
     values = {"model": spec.name, "dataset": Path(size), "use_gpu": False, "show_progress": False}
-    run, found = loaded(resolve([], values | {"horizon": None} | _settings(spec))), {}
+    run, found = loaded(resolve([], values | {"horizon": None} | _settings(spec))), Seconds()
     calibration, test = (replace(fold, most_users=USERS) for fold in (run.plan.calibration, run.plan.test))
     run.plan = replace(run.plan, calibration=calibration)
     with suppress(_GivenUp), deterministic(True):
@@ -109,7 +109,7 @@ def _ours(spec: ModelSpec, size: str) -> Seconds:
 @cache
 def _stock(model: str, size: str) -> Seconds:
     """Whatever of it runs: several of RecBole's models fail on today's libraries, or without further settings."""
-    spec, found = MODELS[model], {}
+    spec, found = MODELS[model], Seconds()
     settings = _settings(spec) | (
         {"train_neg_sample_args": None} if spec.defaults().get("loss_type") == "CE" else {}
     )
@@ -185,7 +185,7 @@ def _write_data(folder: Path, rows: int, users: int, items: int) -> None:
         "link": {"item_id:token": ids, "entity_id:token": entities[:items]},
         "kg": {
             "head_id:token": np.tile(entities[:items], 3),
-            "relation_id:token": np.repeat(relations, items).to_numpy(),
+            "relation_id:token": np.repeat(relations.to_numpy(), items),
             "tail_id:token": tails,
         },
         "ent": {"ent_id:token": entities, "ent_emb:float_seq": vectors(len(entities))},

@@ -104,8 +104,9 @@ def test_the_rules_of_thumb_follow_a_hand_count(run):
 def test_a_forecast_reports_its_rivals_as_their_own_runs_would(run, repeatable):
     log, settings = made_up_log(repeats=True), {"horizon": "7d", "repeatable": repeatable}
     done = run("DAN", log, report=True, **settings)
-    assert list(done.result["rivals"]) == ["RecentPop", "MostBought"][: 1 + repeatable]
+    assert list(done.result["rivals"]) == [*["RecentPop", "MostBought"][: 1 + repeatable], "MostPopular"]
     for name, figures in done.result["rivals"].items():
-        assert figures["ndcg@10"] == pytest.approx(run(name, log, **settings).metrics["ndcg@10"])
+        own = run(name.replace("MostPopular", "Pop"), log, **settings)
+        assert figures["ndcg@10"] == pytest.approx(own.metrics["ndcg@10"])
         assert f"{figures['ndcg@10']:.4f}" in (done.path / "report.html").read_text()
     assert read_table(done, "topk").confidence.between(0, 1).all()

@@ -79,6 +79,18 @@ def test_the_confidence_holds_for_users_whose_pooled_rows_fell_to_the_test(run, 
     assert done.metrics["stated_ratio@10"] == pytest.approx(1, abs=0.08)
 
 
+def test_the_confidence_counts_the_users_with_no_liked_held_out_row(run):
+    rows = made_up_rows(users=6000, items=60, least=15, most=25).drop(columns="timestamp")
+    is_liked = np.random.default_rng(0).random(len(rows)) < 0.25
+    done = run("EASE", rows.assign(rating=is_liked.astype(int)))
+    lists, test = read_table(done, "topk"), read_table(done, "split/test")
+    assert set(lists.user_id) == set(test.user_id)
+    assert done.predict(lists).confidence.sum() / lists.hit.sum() == pytest.approx(1, abs=0.1)
+    of_seekers = lists[lists.user_id.isin(test.user_id[test.rating == 1])]
+    assert len(of_seekers) < len(lists) / 2
+    assert done.metrics["precision@10"] == pytest.approx(of_seekers.hit.mean())
+
+
 def test_a_rating_model_is_still_measured_when_no_list_is(run, caplog):
     done = run("Biases", protocol="dissertation-rating", calibration=False)
     assert "rmse" in done.result["test"] and "ndcg@10" not in done.result["test"]

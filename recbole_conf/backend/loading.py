@@ -172,14 +172,14 @@ def note_scored_users(test: Fold) -> None:
     """Say how many users `min_test_rows` leaves."""
     if not test.fewest_outcomes:
         return
-    if not len(test.users):
+    if not len(test.asked_users):
         logger.warning(
             "No user has %d test rows, so no list is tested. Lower min_test_rows.", test.fewest_outcomes
         )
         return
     logger.info(
         "The lists of %d users are tested: those with %d test rows or more.",
-        len(test.users),
+        len(test.asked_users),
         test.fewest_outcomes,
     )
 

@@ -1,6 +1,8 @@
 """The size and shape of a run's data."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -18,7 +20,7 @@ def data_summary(parts: Sequence[Events]) -> dict[str, float | str]:
         "users": len(of_users),
         "items": len(of_items),
         "events": events,
-        "density": events / (len(of_users) * len(of_items)),
+        "density": len(reduce(or_, (part.pairs for part in parts))) / (len(of_users) * len(of_items)),
         "median_events_of_user": float(np.median(of_users)),
         "median_events_of_item": float(np.median(of_items)),
     }

@@ -152,7 +152,7 @@ def _popular_sample(fold: Fold) -> Columns:
     """Two rows for each item: one weighs the users for whom it was a hit, and one the others."""
     popular = PopularList(fold.history, fold.event.horizon)
     if fold.newcomers is None:
-        n_users, hits = len(fold.users), fold.relevant.item_counts * fold.event.usual_ratio
+        n_users, hits = len(fold.asked_users), fold.relevant.item_counts * fold.event.usual_ratio
     else:
         n_users, hits = (
             len(np.unique(fold.newcomers.users)),

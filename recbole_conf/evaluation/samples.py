@@ -63,7 +63,7 @@ class UserSample:
                 4 if fold.asks_everyone else 1
             )  # two kinds, in each of several windows
         has_hit = fold.relevant.counts[users] > 0
-        for kind in (users[has_hit], users[~has_hit]):
+        for kind in (users[has_hit], users[~has_hit]) if fold.asks_everyone else (users,):
             chosen = _some(kind, most, keys)
             weights[chosen] = len(kind) / max(len(chosen), 1) if fold.asks_everyone else 1
         users = np.flatnonzero(weights)

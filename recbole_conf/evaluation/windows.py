@@ -31,7 +31,7 @@ def window_series(folds: Sequence[Fold], places: Sequence[Columns]) -> dict[str,
             "after": start,
             "known_users": len(fold.asked_users),
             "active_users": len(fold.users),
-            "relevant_pairs": len(fold.relevant),
+            "relevant_pairs": int(fold.n_wanted.sum()),
         }
         for start, fold in zip(starts, folds, strict=True)
     ]

@@ -57,7 +57,7 @@ def _metric_tables(contest: Contest, keys: Sequence[str]) -> Iterator[PaperTable
 
 
 def _difference_tables(contest: Contest, keys: Sequence[str]) -> Iterator[PaperTable]:
-    """For the first metric that a user has alone, and for those that pool all lists."""
+    """For the first metric of ratings and of lists that a user has alone, and for those that pool all lists."""
     tested = contest.tests.metric.unique()
     pooled = [key for key in tested if metric_of(key).is_about_confidence]
     header = [
@@ -65,7 +65,10 @@ def _difference_tables(contest: Contest, keys: Sequence[str]) -> Iterator[PaperT
         *map(ColumnHead, ("Users", "Difference", "95% interval", "p (Holm)")),
         ColumnHead("Verdict", is_numeric=False),
     ]
-    for key in [key for key in keys if key in tested and key not in pooled][:1] + pooled:
+    first_of_kind: dict[bool, str] = {}
+    for key in (key for key in keys if key in tested and key not in pooled):
+        first_of_kind.setdefault(metric_of(key).needs_ratings, key)
+    for key in [*first_of_kind.values(), *pooled]:
         tests = contest.tests[contest.tests.metric == key]
         baseline = tests.baseline.iloc[0]
         subject = metric_title(key) if key in pooled else f"each user's {metric_title(key)}"
@@ -73,6 +76,10 @@ def _difference_tables(contest: Contest, keys: Sequence[str]) -> Iterator[PaperT
             f"Each model minus {baseline}, by a paired {'bootstrap' if key in pooled else 't-test'} over users. "
             f"The verdict is at p < {LEVEL} after Holm's correction; the intervals are not corrected."
         )
+        if key in pooled:
+            caption += (
+                " Fewer hits lower this figure by themselves, so it does not say which model ranks better."
+            )
         rows = [_difference_row(contest, test) for test in tests.itertuples()]
         yield PaperTable(f"{contest.title}: {subject} against {baseline}", caption, header, rows)
 

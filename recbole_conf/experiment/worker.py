@@ -97,9 +97,9 @@ def per_user(folder: Path, values: dict[str, Any]) -> dict[str, dict[str, float]
     test = test.drop_duplicates(["user_id", "item_id"])
     if values["horizon"]:  # its test table holds all that happened, and its lists are for everyone
         test = _of_known_users(test, lists, pd.concat([table("split/train"), table("split/valid")]), values)
-        lists = lists[lists.user_id.isin(test.user_id)]
     elif values["measured_users"] or values["min_test_rows"]:
         test = test[test.user_id.isin(lists.user_id)]
+    lists = lists[lists.user_id.isin(test.user_id)]  # accuracy is of the users who had something to find
     wanted = test.user_id.value_counts()
     hits = np.zeros((len(wanted), k), bool)
     hits[wanted.index.get_indexer(lists.user_id), lists["rank"].to_numpy(int) - 1] = lists.hit

@@ -42,6 +42,8 @@ def verdict_sentences(result: Mapping[str, Any]) -> list[str]:
 
 
 def why_no_verdict(result: Mapping[str, Any]) -> str:
+    if "reason" not in result["calibration"] and not result["test"]:
+        return "There is no verdict on the confidence, because there were no test rows to hold it against."
     reason = result["calibration"].get("reason", "no test row has a calibrated confidence")
     return f"There is no verdict, because {reason}. A raw confidence is not a probability."
 

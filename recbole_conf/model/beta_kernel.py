@@ -1,5 +1,7 @@
 """The incomplete beta function's continued fraction where no gradient is needed, on a CPU."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from numba import prange
@@ -9,13 +11,17 @@ from recbole_conf.distributions import incomplete_beta
 from recbole_conf.model.compiling import kernel, on_all_cores
 
 _CHUNK = 512  # values that go down the fraction together, in the nearest cache
-_level = kernel(fastmath={"contract"}, inline="always")(incomplete_beta.level)
+_level: Callable[..., np.float32] | Callable[..., Tensor] = kernel(fastmath={"contract"}, inline="always")(
+    incomplete_beta.level
+)
 
 
 def fraction(a: Tensor, b: Tensor, x: Tensor, depth: int) -> Tensor:
     """As `incomplete_beta.fraction`."""
     levels = np.arange(depth, 0, -1, dtype=np.float32)
-    return torch.from_numpy(_tails(*(part.numpy().ravel() for part in (a, b, x)), levels)).view_as(x)
+    return torch.from_numpy(_tails(a.numpy().ravel(), b.numpy().ravel(), x.numpy().ravel(), levels)).view_as(
+        x
+    )
 
 
 @on_all_cores

@@ -74,8 +74,9 @@ class _Smoothing(torch.autograd.Function):
             width = tables[0].shape[1]
             if width % SLAB:
                 tables = tuple(pad(table, (0, -width % SLAB)) for table in tables)
-            parts = graph.starts, graph.columns, weights, *tables
-            found = torch.from_numpy(smooth(*(part.detach().contiguous().numpy() for part in parts), layers))
+            matrix = graph.starts.numpy(), graph.columns.numpy(), weights.contiguous().numpy()
+            upper, lower = (table.detach().contiguous().numpy() for table in tables)
+            found = torch.from_numpy(smooth(*matrix, upper, lower, layers))
             return found[: len(tables[0]), :width], found[len(tables[0]) :, :width]
 
         context.smoothed = smoothed

@@ -32,11 +32,11 @@ def smooth(
     for _ in range(layers - 1):
         before, total = total, lanes.empty(n_slabs * n_nodes, SLAB).reshape(first.shape)
         for job in prange(n_slabs * _PARTS):
-            slab, part = divmod(np.int64(job), _PARTS)
-            _spread(starts, columns, weights, first[slab], before[slab], part, total[slab], np.int64(0))
+            number, part = divmod(np.int64(job), _PARTS)
+            _spread(starts, columns, weights, first[number], before[number], part, total[number], np.int64(0))
     for job in prange(n_slabs * _PARTS):
-        slab, part = divmod(np.int64(job), _PARTS)
-        _spread(starts, columns, weights, first[slab], total[slab], part, result, slab * SLAB)
+        number, part = divmod(np.int64(job), _PARTS)
+        _spread(starts, columns, weights, first[number], total[number], part, result, number * SLAB)
     return result
 
 
@@ -55,9 +55,9 @@ def _spread(
     weights: np.ndarray,
     first: np.ndarray,
     before: np.ndarray,
-    part: int,
+    part: np.int64,
     after: np.ndarray,
-    left: int,
+    left: np.int64,
 ) -> None:
     """Writes one part's rows of first + A before into `after`, from its column `left` on."""
     lowest, highest = np.searchsorted(starts, np.array([part, part + 1]) * (starts[-1] + 1) / _PARTS)

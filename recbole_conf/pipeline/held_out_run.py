@@ -22,7 +22,7 @@ from recbole_conf.fitting.stack_training import StackTraining, training_of
 from recbole_conf.fitting.training import Training, require_ratings
 from recbole_conf.pipeline.outputs import Findings, Stopwatch, calibration_record
 from recbole_conf.pipeline.refit import Refit
-from recbole_conf.pipeline.rivals import held_out_rival_metrics
+from recbole_conf.pipeline.rivals import most_popular_metrics
 from recbole_conf.recommender.calibrated import CalibratedRecommender
 from recbole_conf.serving.fitted import Fitted
 from recbole_conf.stack_members import with_members
@@ -101,8 +101,8 @@ class HeldOutRun:
         fold, recommender = plan_of(fitted.split, names, settings).test, fitted.recommender
         with watch.timing("evaluate"):
             test = evaluate(recommender, fold, settings)
-            rivals = held_out_rival_metrics(recommender, fold, settings)
-        if recommender.calibrators and (unmeasured := (~fold.event.is_measured[fold.users]).sum()):
+            rivals = most_popular_metrics(recommender, fold, settings)
+        if recommender.calibrators and (unmeasured := (~fold.event.is_measured[fold.asked_users]).sum()):
             logger.warning(
                 "confidence is empty for %d test users: they have no validation row, nor have most users like them.",
                 unmeasured,

@@ -23,24 +23,30 @@ def rival_metrics(setup: Setup, window: Window) -> dict[str, dict[str, float]]:
     data = setup.settings.data
     names = ("RecentPop", "MostBought") if data.repeatable or data.event_kinds else ("RecentPop",)
     fold, found = replace(window.fold, asks_everyone=False), {}
-    for spec in (MODELS[name] for name in names if len(fold.users)):
+    if not len(fold.users):
+        return {}
+    for spec in (MODELS[name] for name in names):
         own = checked(spec.section({}), spec.defaults())
         rival = Setup(spec, replace(setup.settings, model=spec.name, of_model=own))
         training = Training(rival, window.dataset.configured(rival.config()), fold.history)
-        ranking = rank(
-            training.recommender(fold.event), fold, max(setup.settings.evaluation.topk), Subject.LISTS
-        )
-        found[spec.name] = list_metrics(ranking, fold, RIVAL_METRICS, setup.settings)
-    return found
+        recommender = training.recommender(fold.event)
+        found[spec.name] = _accuracy(recommender, fold, setup.settings)
+    return found | most_popular_metrics(recommender, fold, setup.settings)
 
 
-def held_out_rival_metrics(
+def most_popular_metrics(
     recommender: CalibratedRecommender, fold: Fold, settings: Settings
 ) -> dict[str, dict[str, float]]:
     """The accuracy of the most popular items, for the users and among the candidates that `recommender` gets."""
-    fold = replace(fold, most_users=most) if (most := settings.evaluation.measured_users) else fold
+    if not fold.event.horizon:
+        fold = replace(fold, most_users=settings.evaluation.measured_users)
     if not len(fold.users):
         return {}
     rival = replace(recommender, scorer=PopularityScorer(fold.history), ratings=None, calibrators={})
-    ranking = rank(rival, fold, max(settings.evaluation.topk), Subject.LISTS)
-    return {"MostPopular": list_metrics(ranking, fold, RIVAL_METRICS, settings)}
+    return {"MostPopular": _accuracy(rival, fold, settings)}
+
+
+def _accuracy(rival: CalibratedRecommender, fold: Fold, settings: Settings) -> dict[str, float]:
+    return list_metrics(
+        rank(rival, fold, max(settings.evaluation.topk), Subject.LISTS), fold, RIVAL_METRICS, settings
+    )

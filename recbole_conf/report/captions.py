@@ -2,7 +2,8 @@
 
 _SCATTER = (
     "Dots are up to 1,000 test rows, rings are mean errors, and the margins show how all rows are spread. "
-    "The line is the cubic fit to all rows, kept within the errors that occurred. It should fall."
+    "The line is the cubic fit to all rows, kept within the errors that occurred. "
+    "The rings should fall; a cubic can swing where rows are few."
 )
 _TEN_BINS = "The bars should match their hatching. Above each is its number of listed items."
 

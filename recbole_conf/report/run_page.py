@@ -109,7 +109,7 @@ def _list_cells(user: str, rows: pd.DataFrame, titles: Mapping[str, str]) -> Tex
 
 def _data_rows(data: Mapping[str, Any]) -> list[list[str]]:
     rows = [[name.capitalize(), f"{data[name]:,}"] for name in ("users", "items", "events")]
-    rows.append(["Events over all pairs", _percent(data["density"])])
+    rows.append(["Pairs with an event", _percent(data["density"])])
     rows += [
         [f"Events of the median {whose}", f"{data[f'median_events_of_{whose}']:,g}"]
         for whose in ("user", "item")

@@ -26,7 +26,7 @@ class Fold:
     mode: `full`, or how the candidates are sampled, as in `uni100`.
     withheld: Further events, whose items the lists leave out.
     most_users: If set, only a fixed sample of the users is asked about.
-    asks_everyone: Whether users with nothing to find get lists too.
+    asks_everyone: Whether users with no outcome get lists too.
     out_of_reach: Relevant outcomes of items that the history lacks. They count against accuracy.
     newcomers: In a window, the events of users who have no history. They are numbered among themselves.
     most_sampled: If set, calibrators learn from at most this many users.
@@ -62,16 +62,22 @@ class Fold:
 
     @cached_property
     def users(self) -> np.ndarray:
-        """The users who have something to find, or a fixed sample of them."""
-        users = np.flatnonzero(self.n_wanted)
-        if self.fewest_outcomes:
-            users = users[self.outcomes.pairs.counts[users] >= self.fewest_outcomes]
-        return np.sort(self._generator(_USERS).permutation(users)[: self.most_users])
+        """The users who have something to find, on whom accuracy is measured."""
+        return self._with_outcomes[self.n_wanted[self._with_outcomes] > 0]
 
     @cached_property
     def asked_users(self) -> np.ndarray:
-        """The users who get a list."""
-        return np.flatnonzero(self.history.pairs.counts) if self.asks_everyone else self.users
+        """The users who get a list. Without those who liked no outcome, the confidence would come out too high."""
+        if self.asks_everyone:
+            return np.flatnonzero(self.history.pairs.counts)
+        return self.users if self.event.has_one_hit else self._with_outcomes  # that event says so itself
+
+    @cached_property
+    def _with_outcomes(self) -> np.ndarray:
+        """The users who have enough of them, liked or not, or a fixed sample of those."""
+        counts = self.outcomes.pairs.counts
+        users = np.flatnonzero((counts + self.n_wanted > 0) & (counts >= self.fewest_outcomes))
+        return np.sort(self._generator(_USERS).permutation(users)[: self.most_users])
 
     @cached_property
     def known(self) -> PairSet:
@@ -103,7 +109,7 @@ class Fold:
         if self.mode == "full":
             return None
         popularity, generator = self.history.pairs.item_counts, self._generator(_CANDIDATES)
-        return Candidates(self.mode, self.users, self.outcomes.pairs, self.had, popularity, generator)
+        return Candidates(self.mode, self.asked_users, self.outcomes.pairs, self.had, popularity, generator)
 
     def inclusion(self, users: np.ndarray, items: np.ndarray) -> np.ndarray | float:
         """How likely each pair is to be ranked at all as a miss, against as a hit."""

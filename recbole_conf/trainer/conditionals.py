@@ -130,8 +130,8 @@ class Side:
         if not table.is_cpu:
             return moments_in_torch(self.pattern, self.ratings, table, roots)
         padded = torch.nn.functional.pad(table, (0, -table.shape[1] % lanes.WIDTH))
-        parts = self.pattern.starts, self.pattern.columns, self.ratings, padded, roots
-        return torch.from_numpy(moment_kernel.moments(*(part.numpy() for part in parts), table.shape[1]))
+        matrix = self.pattern.starts.numpy(), self.pattern.columns.numpy(), self.ratings.numpy()
+        return torch.from_numpy(moment_kernel.moments(*matrix, padded.numpy(), roots.numpy(), table.shape[1]))
 
     def scores(self, other: "Side") -> Tensor:
         """p . q + both biases, for each entry of `ratings`."""
