@@ -56,7 +56,7 @@ def test_confidence_matches_the_test_hit_rate_which_validation_understates(run, 
     assert done.metrics["ece@10"] < 0.025 < done.metrics["raw_ece@10"]
     assert done.metrics["brier_skill@10"] > done.metrics["baseline_brier_skill@10"] > 0
     if "fixed" not in str(settings):  # few test items are among validation's sampled negatives
-        assert lists.hit.mean() > done.result["valid"]["precision@10"] + 0.015
+        assert done.metrics["precision@10"] > done.result["valid"]["precision@10"] + 0.015
 
 
 def test_calibration_changes_no_list(run):

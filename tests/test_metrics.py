@@ -51,8 +51,8 @@ def test_the_metrics_follow_from_the_run_folder(run, settings):
     wanted = test.groupby("user_id").size()
     for k in (3, 10):
         top = lists[lists["rank"] <= k]
-        found = top.groupby("user_id").hit.sum()
-        gain = (top.hit / np.log2(top["rank"] + 1)).groupby(top.user_id).sum()
+        found = top.groupby("user_id").hit.sum()[wanted.index]
+        gain = (top.hit / np.log2(top["rank"] + 1)).groupby(top.user_id).sum()[wanted.index]
         ideal = wanted.map(lambda count, k=k: (1 / np.log2(np.arange(min(count, k)) + 2)).sum())
         expected = {
             "recall": (found / wanted).mean(skipna=False),

@@ -67,11 +67,12 @@ def test_bold_and_marks_follow_each_metrics_direction():
     values = {"A": (0.9, 0.2, 0.7), "B": (0.8, 0.30001, 1.1), "C": (1.0, 0.30002, 1.4)}
     tests = [("rmse", "B", -0.1, 0.01), ("rmse", "C", 0.1, 0.01)]
     tests += [("ndcg@10", "B", 0.1, 0.04), ("ndcg@10", "C", 0.1, 0.06)]
-    accuracy, confidence, _ = tables_of(
+    accuracy, confidence, of_ratings, of_lists = tables_of(
         {model: [dict(zip(keys, own, strict=True))] for model, own in values.items()}, tests
     )
     assert marked(accuracy, 1) == ["", "*†", "‡"] and marked(accuracy, 2) == ["", "*†", "*"]
     assert marked(confidence, 1) == ["", "*", ""]
+    assert "RMSE against A" in of_ratings.title and "NDCG@10 against A" in of_lists.title
     assert "than A in RMSE, NDCG@10" in accuracy.caption and "†" not in confidence.caption
     markdown, latex, page = every_output([accuracy])
     assert "**0.8000**†" in markdown and "<b>0.8000</b><sup>†</sup>" in page

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -58,22 +59,35 @@ class Lists:
         validation item put back alone does as well, on average, as a test item does. So each counts
         1 / the length of the list that it would join, times the ratio.
         """
-        passes, others = self.confidence >= threshold, ~self.is_valid
         if not self.exchangeable:
-            shown = passes[:, : self.k]
+            shown = self.confidence[:, : self.k] >= threshold
             hits = (shown & self.is_hit[:, : self.k]).sum(axis=1) * np.minimum(self.ratio, 1)
             return hits / np.maximum(shown.sum(axis=1), 1), shown.any(axis=1)
-        place = np.cumsum(others, axis=1) - others
-        hits = (passes & self.is_hit & (place < self.k)).sum(axis=1) * self.ratio
-        length = 1 + (passes & others & (place < self.k - 1)).sum(axis=1)
-        return hits / length, (passes & others & (place < self.k)).any(axis=1)
+        hits, companions, listed = (
+            np.bincount(rows[confidence >= threshold], minlength=len(self.ratio))
+            for rows, confidence in self._roles
+        )
+        return hits * self.ratio / (1 + companions), listed > 0
 
     def expected_evidence(self, threshold: float, level: float) -> float:
         """How clearly the level should show if the confidences are right. It reads no label."""
-        stated = self.confidence[:, : self.k]
-        counts = (stated >= threshold).sum(axis=1)
-        margins = (stated * (stated >= threshold)).sum(axis=1)[counts > 0] / counts[counts > 0] - level
+        passes = self._by_place >= threshold
+        counts, sums = passes.sum(axis=0), np.einsum("ku,ku->u", self._by_place, passes)
+        margins = sums[counts > 0] / counts[counts > 0] - level
         return float(margins.sum() / np.sqrt((1 / counts[counts > 0]).sum() + 1))
+
+    @cached_property
+    def _by_place(self) -> np.ndarray:
+        """The first k confidences, [k, users]."""
+        return np.ascontiguousarray(self.confidence[:, : self.k].T)
+
+    @cached_property
+    def _roles(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The users and confidences of the hits that would join a list, the items beside them, and the test lists."""
+        others = ~self.is_valid
+        place = np.cumsum(others, axis=1) - others
+        roles = self.is_hit & (place < self.k), others & (place < self.k - 1), others & (place < self.k)
+        return [(np.nonzero(role)[0], self.confidence[role]) for role in roles]
 
 
 def choose_threshold(windows: Sequence[Lists], level: float, risk: float, steps: np.ndarray) -> float | None:
