@@ -104,3 +104,8 @@ def test_the_weight_average_by_hand():
     with average.applied():
         assert layer.weight.item() == pytest.approx(expected)
     assert layer.weight.item() == 12
+
+
+def test_the_first_epoch_is_validated_as_it_can_be_the_best(run):
+    history = run("UAMF", epochs=9, calibration=False).result["training"]["history"]
+    assert [record["epoch"] for record in history if "valid" in record] == [1, 4, 8, 9]

@@ -163,7 +163,9 @@ class Trainer(StockTrainer):
 
     def _validates(self, epoch: int) -> bool:
         is_our_last = epoch == self.epochs and isinstance(self.model, Recommender)  # RecBole would lose it
-        return bool(self.eval_step) and (epoch % self.eval_step == 0 or is_our_last)
+        # A model that needs `min_epochs` starts out like popularity, and on some data nothing later beats that.
+        may_be_best = epoch == 1 and self.config["min_epochs"] > 0
+        return bool(self.eval_step) and (epoch % self.eval_step == 0 or is_our_last or may_be_best)
 
     def _note(self, score: float, epoch: int) -> bool:
         """Keep the weights if `score` is the best so far. Returns whether to stop."""
