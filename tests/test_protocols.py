@@ -71,6 +71,13 @@ def test_only_users_with_enough_test_rows_are_scored_and_no_list_moves(run):
     assert some.result["test"]["precision@10"] == pytest.approx(lists.hit.mean(), abs=1e-4)
     assert some.result["valid"] == everyone.result["valid"]
 
+    valid, test = (read_table(some, f"split/{part}").user_id.value_counts() for part in ("valid", "test"))
+    both = valid.index.intersection(test.index)
+    usual, held_out = test[both].sum() / (test + valid)[both].sum(), test.add(valid, fill_value=0)
+    luck = lists.user_id.map(test / held_out / usual * (1 - usual**held_out))
+    odds = [one.confidence / (1 - one.confidence) for one in (read_table(some, "topk"), lists)]
+    pd.testing.assert_series_equal(odds[0], odds[1] * luck, check_names=False)
+
 
 @pytest.mark.parametrize(("least", "most", "fewest"), [(16, 24, 4), (5, 8, 1), (5, 8, 2)])
 def test_the_confidence_holds_for_users_whose_pooled_rows_fell_to_the_test(run, least, most, fewest):

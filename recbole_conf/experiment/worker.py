@@ -89,10 +89,8 @@ def per_user(folder: Path, values: dict[str, Any]) -> dict[str, dict[str, float]
     """metric -> user -> value, for the metrics that a user has alone."""
     table = partial(_table, folder)
     found, test, lists, k = {}, table("split/test"), table("topk"), max(values["topk"])
-    in_force = read_settings(
-        folder / "config.yaml"
-    )  # dislikes and kinds of event bring a threshold of their own
-    for threshold in (in_force["threshold"] or {}).values():
+    # Dislikes and kinds of event bring a threshold that `values` lacks.
+    for threshold in (read_settings(folder / "config.yaml")["threshold"] or {}).values():
         test = test[test.rating >= threshold]
     test = test.drop_duplicates(["user_id", "item_id"])
     if values["horizon"]:  # its test table holds all that happened, and its lists are for everyone

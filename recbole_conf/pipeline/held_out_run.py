@@ -101,7 +101,8 @@ class HeldOutRun:
         fold, recommender = plan_of(fitted.split, names, settings).test, fitted.recommender
         with watch.timing("evaluate"):
             test = evaluate(recommender, fold, settings)
-            rivals = most_popular_metrics(recommender, fold, settings)
+            measured = replace(fold, most_users=settings.evaluation.measured_users)
+            rivals = most_popular_metrics(recommender, measured, settings)
         if recommender.calibrators and (unmeasured := (~fold.event.is_measured[fold.asked_users]).sum()):
             logger.warning(
                 "confidence is empty for %d test users: they have no validation row, nor have most users like them.",

@@ -38,8 +38,6 @@ def most_popular_metrics(
     recommender: CalibratedRecommender, fold: Fold, settings: Settings
 ) -> dict[str, dict[str, float]]:
     """The accuracy of the most popular items, for the users and among the candidates that `recommender` gets."""
-    if not fold.event.horizon:
-        fold = replace(fold, most_users=settings.evaluation.measured_users)
     if not len(fold.users):
         return {}
     rival = replace(recommender, scorer=PopularityScorer(fold.history), ratings=None, calibrators={})

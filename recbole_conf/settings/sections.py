@@ -472,9 +472,8 @@ class Settings:
         del values["output_dir"]
         if self.data.horizon:
             del values["eval_args"]["split"], values["eval_args"]["order"]
-        if (
-            "members" in values and not self.model_source
-        ):  # read back, a stack's would be forced on any new member
+        # Read back, a stack's training settings would be forced on any new member.
+        if "members" in values and not self.model_source:
             return {key: value for key, value in values.items() if key not in TrainingSettings.model_fields}
         return values
 
