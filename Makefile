@@ -9,7 +9,7 @@ run: .venv/.ready
 	$(BIN)/python run_recbole_conf.py --model=UAMF --dataset=ml-100k
 
 test: .venv/.ready
-	$(BIN)/python -m pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(BIN)/python -m pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadgroup
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import every_command, every_model, kernels, scale, sequence_speed, speed
-from recbole_conf.backend import patches
+from recbole_conf.config import patches
 
 SECTIONS = {
     "models": every_model.models,

@@ -18,7 +18,7 @@ import pandas as pd
 
 from benchmarks.scale import made_up
 from benchmarks.speed import Bench
-from recbole_conf.core.clock import DAY
+from recbole_conf.config.types import DAY
 
 SIZES = {"small": (20_000, 600, 500), "large": (1_000_000, 20_000, 4_000)}
 _START, _DAYS = 1_700_000_000, 120

@@ -23,13 +23,16 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 import recbole_conf
 from benchmarks import stock
 from benchmarks.scale import made_up
-from benchmarks.speed import Bench, loaded
-from recbole_conf.configure import resolve
-from recbole_conf.evaluation.evaluate import evaluate
-from recbole_conf.fitting.stack_training import training_of
-from recbole_conf.fitting.training import deterministic
-from recbole_conf.registry.models import MODELS
-from recbole_conf.registry.spec import ModelSpec
+from benchmarks.speed import Bench
+from recbole_conf.calibration.learning import Learning
+from recbole_conf.config.global_state import deterministic
+from recbole_conf.evaluator.evaluate import evaluate
+from recbole_conf.model.table.models import MODELS
+from recbole_conf.model.table.spec import ModelSpec
+from recbole_conf.runs.configure import resolve
+from recbole_conf.runs.execute import prepare
+from recbole_conf.trainer.models import Composite, Fitting, Model, Single
+from recbole_conf.trainer.training import Training
 
 SIZES = {"small": (6_000, 200, 300), "large": (120_000, 2_000, 2_000)}  # rows, users and items
 USERS = 100  # who get lists
@@ -91,18 +94,22 @@ def _settings(spec: ModelSpec) -> dict[str, Any]:
 
 def _ours(spec: ModelSpec, size: str) -> Seconds:
     values = {"model": spec.name, "dataset": Path(size), "use_gpu": False, "show_progress": False}
-    run, found = loaded(resolve([], values | {"horizon": None} | _settings(spec))), Seconds()
-    calibration, test = (replace(fold, most_users=USERS) for fold in (run.plan.calibration, run.plan.test))
-    run.plan = replace(run.plan, calibration=calibration)
+    (setup, plan), found = prepare(resolve([], values | {"horizon": None} | _settings(spec))), Seconds()
+    stage, fitted = plan.served, list[Model]()
+    valid, test = (replace(fold, most_users=USERS) for fold in (stage.valid, stage.test) if fold)
     with suppress(_GivenUp), deterministic(True):
         with _limited(found, "build"):
-            training: Any = training_of(run.setup, run.dataset, run.split.train)
-        n_steps = 1 if spec.abilities.has_members else len(training.batches)
-        found["fit"] = found["build"] + _epoch(partial(training.fit_like, None), n_steps)
+            training = None if setup.members else Training(setup, stage.data)
+        if training:
+            fitted.append(Single(setup, training.dataset, training.module))
+            found["fit"] = found["build"] + _epoch(training.fit, len(training.batches))
+        else:
+            found["fit"] = _epoch(lambda: fitted.append(Composite.fit(setup, stage.data, Fitting())[0]), 1)
         with _limited(found, "calibrate"):
-            recommender = run.calibrated(training.recommender(test.event))
+            bare, learning = fitted[0].uncalibrated(stage.data.events, stage.task), Learning.of([valid])
+            scorer = learning.learn([learning.sample_known(bare, valid)], bare).applied_to(bare)
         with _limited(found, "evaluate"):
-            evaluate(recommender, test, run.setup.settings)
+            evaluate(scorer, test, setup.settings)
     return found
 
 

@@ -16,8 +16,8 @@ import pandas as pd
 
 import recbole_conf
 from benchmarks.forecasts import online_retail
-from recbole_conf.core.clock import DAY
-from recbole_conf.finished_run import Run
+from recbole_conf.config.types import DAY
+from recbole_conf.runs.run import Run
 
 IDS, WEEK = ["user_id", "item_id"], 7 * DAY
 QUIET = {"show_progress": False, "report": False}

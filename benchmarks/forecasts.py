@@ -17,13 +17,16 @@ import pandas as pd
 
 import recbole_conf
 from benchmarks.stack import against_members
-from recbole_conf.auditing.later_rows import fold_of, read_later_rows
 from recbole_conf.calibration.classic import CLASSIC
-from recbole_conf.configure import resolve
-from recbole_conf.core.clock import DAY, date_of
-from recbole_conf.finished_run import Run
-from recbole_conf.metrics.summary import stages
-from recbole_conf.pipeline.execute import prepare
+from recbole_conf.config.types import DAY
+from recbole_conf.data.clock import date_of
+from recbole_conf.evaluator.audit import audited_rows
+from recbole_conf.recommender.reader import Reader
+from recbole_conf.report.summary import stages
+from recbole_conf.runs.carry_out import try_out
+from recbole_conf.runs.configure import resolve
+from recbole_conf.runs.execute import prepare
+from recbole_conf.runs.run import Run
 
 COLUMNS = ["user_id", "item_id", "rating", "timestamp"]
 MODELS = ("EASE", "UAMF")
@@ -101,7 +104,9 @@ def stack(log: Log, scratch: str) -> None:
     start = time.perf_counter()
     run = log.run("Stack", log.end, scratch)
     seconds, check = time.perf_counter() - start, run.audit(log.events).checks["lists"]
-    fold = fold_of(run.fitted, read_later_rows(run.fitted, log.events, {}, reads_times=True))
+    fold = run.recommender.task.later_fold(
+        run.recommender.data.names, audited_rows(Reader(run.recommender), log.events)
+    )
     print(f"{log.name}: {seconds:.0f} s, ratio {check.overall.ratio:.2f}, AUC {check.conf_auc:.3f}")
     print(against_members(run, fold), flush=True)
 
@@ -110,11 +115,11 @@ def sequential(log: Log, scratch: str) -> None:
     """Stack with and without SASRecPlus, in the last calibration window. No later event is read."""
     settings = {"dataset": log.events[log.events.timestamp <= log.end], "show_progress": False}
     settings |= {"horizon": f"{log.horizon_days}d", "repeatable": log.repeatable}
-    run = prepare(resolve([], settings))
-    members, figures = run.setup.settings.flat()["members"], []
+    setup, plan = prepare(resolve([], settings))
+    members, figures = setup.settings.flat()["members"], []
     for more in ([], [{"model": "SASRecPlus", "epochs": 8, "eval_step": 0}]):
         start = time.process_time()
-        score = run.try_out(resolve([], settings | {"members": members + more}))
+        score = try_out(plan, resolve([], settings | {"members": members + more}))
         figures.append(f"NDCG@10 {score:.4f} in {time.process_time() - start:.0f} s of CPU")
     print(f"{log.name}: without {figures[0]}; with {figures[1]}", flush=True)
 

@@ -3,23 +3,23 @@
 import torch
 
 from benchmarks.speed import Bench
-from recbole_conf.trainer import normal_kernel
-from recbole_conf.trainer.conditionals import draw_normal
+from recbole_conf.trainer.gibbs.conditionals import draw_normal
 from recbole_conf.trainer.gradient import Trainer
+from recbole_conf.trainer.kernels import normals
 
 
 def twins(bench: Bench) -> None:
     compiled, plain = bench.ours("UAMF"), bench.ours("UAMF")
-    plain.trainer = Trainer(plain.dataset.config, plain.model)
+    plain.trainer = Trainer(plain.dataset.config, plain.module)
     bench.race("UAMF's epoch", compiled.epoch, {"torch": plain.epoch})
 
-    n_users, size = compiled.model.n_users, 21
+    n_users, size = compiled.module.n_users, 21
     roots, (linear, noise) = torch.randn(n_users, size, 2 * size), torch.randn(2, n_users, size)
     parts = (roots @ roots.mT)[(slice(None), *torch.tril_indices(size, size))], linear, noise
     arrays = [part.numpy() for part in parts]
-    bench.race("Normal draws", lambda: normal_kernel.draw(*arrays), {"torch": lambda: draw_normal(*parts)})
+    bench.race("Normal draws", lambda: normals.draw(*arrays), {"torch": lambda: draw_normal(*parts)})
 
-    backbone = bench.ours("BPRGAT").model.backbone.eval()
+    backbone = bench.ours("BPRGAT").module.backbone.eval()
     with torch.no_grad():
         users, items = backbone.encode()
         users = users[:1000]

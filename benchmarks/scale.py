@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
@@ -18,8 +19,8 @@ import pyarrow
 from pyarrow import parquet
 
 from benchmarks.speed import Bench, Ours, Trace, implicit_bpr, matrix, show, timed
-from recbole_conf.backend import patches
-from recbole_conf.evaluation.calibrate import calibrate_lists, calibrate_ratings
+from recbole_conf.calibration.learning import Learning, calibrate_ratings
+from recbole_conf.config import patches
 
 SIZES = [(1_000_000, 10_000, 11_000), (10_000_000, 100_000, 35_000), (20_000_000, 200_000, 50_000)]
 LARGEST = {"UAMF": (100_000_000, 1_000_000, 100_000), "Stack": (20_000_000, 200_000, 50_000)}
@@ -51,8 +52,8 @@ def _measure(model: str, path: Path) -> dict[str, float]:
     """Three epochs, the calibrators, and lists for 1,000 users."""
     ours = Ours(model=model, dataset=path, epochs=3, eval_step=0)
     found = {"epoch": min(timed(lambda n=n: ours.trainer._train_epoch(ours.batches, n)) for n in range(3))}  # type: ignore[misc]
-    start, fold = time.perf_counter(), ours.plan.calibration
-    recommender = calibrate_lists(ours.tested(), fold)
+    start, fold = time.perf_counter(), ours.valid
+    recommender = replace(bare := ours.tested(), calibrators=Learning.of([fold]).list_calibrators(bare, fold))
     if recommender.ratings:
         calibrate_ratings(recommender.ratings, fold)
     found["calibrate"] = time.perf_counter() - start
@@ -129,7 +130,7 @@ def largest(bench: Bench) -> None:
 @patches.quiet()
 def _fit_closed_form(model: str, path: Path) -> str:
     ours = Ours(model=model, dataset=path)
-    fit, history = timed(ours.model.fit), ours.split.train
+    fit, history = timed(ours.module.fit), ours.split.train
     lists = timed(lambda: ours.tested().recommend(history.queries(np.arange(1, 1001)), 10, history.pairs))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     return (

@@ -33,23 +33,22 @@ class Load(NamedTuple):
 
 
 def _loads(run: Path) -> list[Load]:
-    from recbole_conf.assembly import takes_histories
-    from recbole_conf.store.saved import open_run
+    from recbole_conf.runs.store.saved import open_run
 
-    fitted = open_run(run, None, use_gpu=False).fitted
-    rows = fitted.names.frame(fitted.split.history)
+    recommender = open_run(run, None, use_gpu=False).recommender
+    rows = recommender.data.names.frame(recommender.task.history)
     users = np.random.default_rng(0).permutation(rows.user_id.unique())[:_USERS]
-    rows, items = rows[rows.user_id.isin(users)], fitted.names.items.ids[1 : _PAIRS + 1]
+    rows, items = rows[rows.user_id.isin(users)], recommender.data.items.ids[1 : _PAIRS + 1]
     pairs = [{"pairs": [{"user_id": user, "item_id": item} for item in items]} for user in users]
     loads = [
         Load("empty endpoint", "/empty", [{}]),
         Load("top 10 of a known user", "/recommend", [{"user": user} for user in users]),
         Load(f"{_PAIRS} pairs of one user", "/predict", pairs),
     ]
-    if takes_histories(fitted.setup):
-        if kinds := fitted.settings.data.event_kinds:
+    if recommender.setup.takes_histories:
+        if kinds := recommender.settings.data.event_kinds:
             rows = rows.drop(columns="rating").assign(kind=next(one for one in kinds if kinds[one] == "hit"))
-        if fitted.recommender.event.horizon:  # the run has them in seconds, which its data need not be
+        if recommender.task.period():  # the run has them in seconds, which its data need not be
             rows = rows.assign(timestamp=rows.timestamp.to_numpy().astype("datetime64[s]").astype(str))
         histories = [
             {"history": json.loads(own.drop(columns="user_id").tail(_HISTORY).to_json(orient="records"))}

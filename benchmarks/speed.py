@@ -17,39 +17,44 @@ from scipy import sparse
 
 import recbole_conf
 from benchmarks import stock
-from recbole_conf.backend.loading import plan_of, read_source
-from recbole_conf.configure import Setup, resolve
-from recbole_conf.core.events import Events
-from recbole_conf.evaluation.evaluate import evaluate
-from recbole_conf.evaluation.list_metrics import list_metrics
-from recbole_conf.evaluation.ranking import rank
-from recbole_conf.evaluation.rating_metrics import as_pairs
-from recbole_conf.fitting.training import Training, deterministic
-from recbole_conf.metrics.catalogue import Subject
-from recbole_conf.pipeline.held_out_run import HeldOutRun
-from recbole_conf.recommender.calibrated import CalibratedRecommender
+from recbole_conf.calibration.calibrated import CalibratedScorer
+from recbole_conf.calibration.rating_predictor import as_pairs
+from recbole_conf.config.global_state import deterministic
+from recbole_conf.data.events import Events
+from recbole_conf.evaluator.catalogue import Subject
+from recbole_conf.evaluator.evaluate import early_stopping, evaluate
+from recbole_conf.evaluator.list_metrics import list_metrics
+from recbole_conf.evaluator.ranking import rank
+from recbole_conf.runs.configure import resolve
+from recbole_conf.runs.execute import prepare
+from recbole_conf.task.on_split import OnSplit
+from recbole_conf.trainer.models import Single
+from recbole_conf.trainer.training import Training
 
 DATASET = "ml-1m"
-
-
-def loaded(setup: Setup) -> HeldOutRun:
-    return HeldOutRun(setup, read_source(setup.settings, setup.config(), setup.frame))
 
 
 class Ours(Training):
     """A model that is ready to train."""
 
     def __init__(self, **values: Any) -> None:
-        setup = resolve([], {"use_gpu": False, "show_progress": False, "horizon": None} | values)
-        run = loaded(setup)
-        self.split, self.plan = run.split, run.plan
-        super().__init__(setup, run.dataset, run.split.train)
+        setup, plan = prepare(
+            resolve([], {"use_gpu": False, "show_progress": False, "horizon": None} | values)
+        )
+        self.stage, self.split = plan.served, plan.served.task.split
+        assert self.stage.valid and self.stage.test
+        self.valid, self.test = self.stage.valid, self.stage.test
+        super().__init__(setup, self.stage.data)
+        self.model, self.stop = (
+            Single(setup, self.dataset, self.module),
+            early_stopping(self.valid, self.stage.data, setup.settings),
+        )
 
-    def tested(self) -> CalibratedRecommender:
-        return self.recommender(self.plan.test.event)
+    def tested(self) -> CalibratedScorer:
+        return self.model.uncalibrated(self.stage.data.events, self.stage.task)
 
     def validate(self) -> float | None:
-        return self.valid_score(self.plan.stopping)
+        return self.stop.score(self.model, self.stop.fold)
 
     def epoch(self) -> None:
         with deterministic(True):
@@ -58,7 +63,7 @@ class Ours(Training):
     def trace(self) -> "Trace":
         trace = Trace()
         with deterministic(True):
-            self.trainer.fit(self.batches, lambda: trace.note(self.validate()))
+            self.fit(lambda: trace.note(self.validate()), self.stop.greater_is_better(self.setup.settings))
         return trace
 
 
@@ -158,7 +163,7 @@ def _stock_fit(bench: Bench) -> Trace:
 def _implicit_fit(bench: Bench) -> Trace:
     """implicit's defaults, with our validation and RecBole's patience."""
     ours, peer = bench.ours("BPRMF", embedding_size=65), implicit_bpr(iterations=300)
-    rows, backbone, trace = matrix(ours.split.train), ours.model.backbone, Trace()
+    rows, backbone, trace = matrix(ours.split.train), ours.module.backbone, Trace()
 
     def validate(*_: Any) -> None:
         backbone.user_embedding.data = torch.from_numpy(peer.user_factors)
@@ -187,7 +192,7 @@ def epoch(bench: Bench) -> None:
 
 def top(bench: Bench) -> None:
     ours, peer = bench.ours("UAMF", epochs=5), implicit_bpr(iterations=5)
-    fold, rows = ours.plan.test, matrix(ours.split.train)
+    fold, rows = ours.test, matrix(ours.split.train)
     ours.trace()
     peer.fit(rows, show_progress=False)
     names = [name.lower() for name in ours.setup.settings.evaluation.metrics]
@@ -205,7 +210,7 @@ def top(bench: Bench) -> None:
 
 def load(bench: Bench) -> None:
     ours = bench.ours("UAMF")
-    rounds = [(timed(lambda: loaded(ours.setup)), bench.stock("BPR")) for _ in range(bench.repeats)]
+    rounds = [(timed(lambda: prepare(ours.setup)), bench.stock("BPR")) for _ in range(bench.repeats)]
     theirs = rounds[0][1][1][2].dataset.inter_feat
     test = Events(theirs["user_id"].numpy(), theirs["item_id"].numpy(), None, None, ours.split.test.shape)
     if not np.array_equal(test.pairs.keys, ours.split.test.pairs.keys):
@@ -236,10 +241,10 @@ def ease(bench: Bench) -> None:
     """Its constructor is the whole fit."""
     ours, (trainer, (train, _, _), config, _) = bench.ours("EASE"), bench.stock("EASE")
     peers = {"stock": lambda: type(trainer.model)(config, train._dataset)}
-    bench.race("EASE's fit", lambda: type(ours.model)(ours.dataset.config, ours.dataset), peers)
-    everyone = {"user_id": torch.arange(1, ours.model.n_users)}
+    bench.race("EASE's fit", lambda: type(ours.module)(ours.dataset.config, ours.dataset), peers)
+    everyone = {"user_id": torch.arange(1, ours.module.n_users)}
     scores = [
-        model.full_sort_predict(everyone).view(-1, model.n_items) for model in (ours.model, trainer.model)
+        model.full_sort_predict(everyone).view(-1, model.n_items) for model in (ours.module, trainer.model)
     ]
     lists = [one.topk(10).indices for one in scores]
     print(
@@ -323,7 +328,7 @@ def probit(bench: Bench) -> None:
 
     our_times, their_times = zip(*((by_us(), by_myfm()) for _ in range(bench.repeats)), strict=True)
     show(f"CBPMFPlus, a sweep at rank {rank}", "myFM", our_times, their_times)
-    preparation = timed(lambda: type(ours.trainer)(ours.dataset.config, ours.model))
+    preparation = timed(lambda: type(ours.trainer)(ours.dataset.config, ours.module))
     print(f"Our preparation, with the singular vectors: {preparation:.2g} s")
 
 
@@ -335,7 +340,8 @@ def after(bench: Bench) -> None:
         print(
             f"{model}, calibration and report: {median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
         )
-        fitted = runs[0].fitted
-        test = plan_of(fitted.split, fitted.dataset.vocabularies, fitted.settings).test
-        evaluation = partial(evaluate, fitted.recommender, test, fitted.settings)
+        recommender = runs[0].recommender
+        assert isinstance(recommender.task, OnSplit)
+        test = recommender.task.test_fold(recommender.data.users)
+        evaluation = partial(evaluate, recommender.scorer, test, recommender.settings)
         bench.race(f"{model}, recommend for all", runs[0].recommend, {"its test evaluation": evaluation})

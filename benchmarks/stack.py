@@ -10,19 +10,19 @@ from dataclasses import replace
 import numpy as np
 
 import recbole_conf
-from recbole_conf.backend.loading import plan_of
-from recbole_conf.evaluation.ranking import rank
-from recbole_conf.finished_run import Run
-from recbole_conf.metrics.catalogue import Subject
-from recbole_conf.model.stack.stack_scorer import StackScorer
-from recbole_conf.recommender.calibrated import CalibratedRecommender
-from recbole_conf.splitting.folds import Fold
+from recbole_conf.calibration.calibrated import CalibratedScorer
+from recbole_conf.evaluator.catalogue import Subject
+from recbole_conf.evaluator.ranking import rank
+from recbole_conf.model.stack.stack import StackScorer
+from recbole_conf.runs.run import Run
+from recbole_conf.task.folds import Fold
+from recbole_conf.task.on_split import OnSplit
 
 SHOWN = ("recall", "ndcg", "ece", "stated_ratio")
 _MOST_USERS, _RESAMPLES = 8000, 2000
 
 
-def each_users_ndcg(recommender: CalibratedRecommender, fold: Fold, k: int) -> np.ndarray:
+def each_users_ndcg(recommender: CalibratedScorer, fold: Fold, k: int) -> np.ndarray:
     lists = rank(replace(recommender, calibrators={}), fold, k, Subject.LISTS).lists
     discounts = 1 / np.log2(np.arange(2, k + 2))
     gains = np.bincount(lists["user"], lists["hit"] * discounts[lists["rank"] - 1], fold.history.shape[0])
@@ -31,7 +31,7 @@ def each_users_ndcg(recommender: CalibratedRecommender, fold: Fold, k: int) -> n
 
 def against_members(run: Run, fold: Fold, k: int = 10) -> str:
     """NDCG of the stack and of each member, and a paired bootstrap's 95% interval of its lead over the best."""
-    recommender, fold = run.fitted.recommender, replace(fold, asks_everyone=False, most_users=_MOST_USERS)
+    recommender, fold = run.recommender.scorer, replace(fold.for_accuracy(), most_users=_MOST_USERS)
     assert isinstance(recommender.scorer, StackScorer)
     own = each_users_ndcg(recommender, fold, k)
     members = [
@@ -41,7 +41,7 @@ def against_members(run: Run, fold: Fold, k: int = 10) -> str:
     low, high = np.quantile(
         [generator.choice(lead, len(lead)).mean() for _ in range(_RESAMPLES)], [0.025, 0.975]
     )
-    names = [member["model"] for member in run.fitted.settings.flat()["members"]]
+    names = [member["model"] for member in run.recommender.settings.flat()["members"]]
     figures = ", ".join(f"{name} {values.mean():.4f}" for name, values in zip(names, members, strict=True))
     return (
         f"  NDCG@{k} of {len(own)} users: Stack {own.mean():.4f} (standard error {own.std() / len(own) ** 0.5:.4f}); "
@@ -63,11 +63,9 @@ def measure(dataset: str, settings: dict[str, object], k: int) -> None:
         )
     figures = ", ".join(f"{name}@{k} {run.metrics.get(f'{name}@{k}', np.nan):.4f}" for name in SHOWN)
     print(f"{dataset}: {figures}; {seconds:.0f} s, {peak:.1f} GB at most so far; {run.result['seconds']}")
-    fitted = run.fitted
-    print(
-        against_members(run, plan_of(fitted.split, fitted.dataset.vocabularies, fitted.settings).test, k),
-        flush=True,
-    )
+    task = run.recommender.task
+    assert isinstance(task, OnSplit)
+    print(against_members(run, task.test_fold(run.recommender.data.users), k), flush=True)
 
 
 if __name__ == "__main__":

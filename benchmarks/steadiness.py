@@ -3,15 +3,17 @@
 import argparse
 import logging
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import recbole_conf
-from recbole_conf.backend.loading import plan_of
-from recbole_conf.evaluation import calibrate, samples
-from recbole_conf.finished_run import Run
+from recbole_conf.calibration import samples
+from recbole_conf.calibration.learning import fit_to_hits
+from recbole_conf.runs.run import Run
+from recbole_conf.task.on_split import OnSplit
 
 
 def run(model: str, dataset: str | pd.DataFrame, scratch: str, **settings: object) -> Run:
@@ -26,14 +28,13 @@ def noise(scratch: str) -> None:
     print(
         f"Another eval_batch_size: at most {(second.recommend(held_out=True).confidence - stated).abs().max():.1g}"
     )
-    fitted = first.fitted
-    fold = plan_of(fitted.split, fitted.dataset.vocabularies, fitted.settings).calibration
+    task, scorer = first.recommender.task, first.recommender.scorer
+    assert isinstance(task, OnSplit)
+    fold = task.valid_fold(first.recommender.data.users)
     for seed in (1, 2, 3):
-        sample = samples.hit_sample(fitted.recommender, fold, spares=True, seed=seed)
-        other = calibrate.Calibration(calibrate.fit_to_hits([sample], len(fold.relevant))).applied_to(
-            fitted.recommender
-        )
-        moved = other.recommend(fold.history.queries(fold.users), 10, fitted.hidden)["confidence"] - stated
+        sample = samples.hit_sample(scorer, fold, fold.user_sample(True, seed))
+        other = replace(scorer, calibrators=fit_to_hits([sample], len(fold.relevant)))
+        moved = other.recommend(fold.history.queries(fold.users), 10, task.hidden)["confidence"] - stated
         print(f"Sample {seed}: 99% move by under {moved.abs().quantile(0.99):.4f}")
 
 

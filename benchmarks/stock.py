@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from recbole_conf.backend import patches
+from recbole_conf.config import patches
 
 
 def prepare(model: str, dataset: str, data_path: Path, **settings: Any) -> tuple[Any, list[Any], Any, float]:

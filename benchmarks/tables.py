@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from recbole_conf.report.markup import TextTable, markdown
+from recbole_conf.report.pages import TextTable, markdown
 
 FOLDER = Path(__file__).parent / "results"
 PAGES = [Path(__file__).parents[1] / "docs" / name for name in ("results.md", "papers.md")]

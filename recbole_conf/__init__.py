@@ -7,14 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recbole_conf.core.errors import UserError
-from recbole_conf.core.version import __version__
+from recbole_conf.config import __version__
+from recbole_conf.config.errors import UserError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from recbole_conf.experiment.benchmark import Comparison
-    from recbole_conf.finished_run import Run
+    from recbole_conf.runs.run import Run
+    from recbole_conf.suites.benchmark import Comparison
 
 __all__ = ["UserError", "__version__", "benchmark", "calibrate", "load", "register", "run"]
 
@@ -32,8 +32,8 @@ def benchmark(
         jobs: Runs at once, each in a process of its own. By default they take turns in this one.
         scheduler: The address of a Dask cluster to run on instead.
     """
-    from recbole_conf.experiment.benchmark import run_suite
-    from recbole_conf.experiment.suite import read_suite
+    from recbole_conf.suites.benchmark import run_suite
+    from recbole_conf.suites.suite import read_suite
 
     return run_suite(read_suite(suite), Path(output_dir), jobs, scheduler)
 
@@ -60,8 +60,8 @@ def run(
         UserError: The settings or the data are wrong; the message says how to mend them.
     """
     # Imported here so that `import recbole_conf` and `--help` do not load torch.
-    from recbole_conf.configure import resolve
-    from recbole_conf.pipeline.execute import execute
+    from recbole_conf.runs.configure import resolve
+    from recbole_conf.runs.execute import execute
 
     named = {key: value for key, value in (("model", model), ("dataset", dataset)) if value is not None}
     overrides = dict(config_dict or {})
@@ -97,7 +97,7 @@ def calibrate(
     Raises:
         UserError: The scores, the rows or the settings are wrong; the message says how to mend them.
     """
-    from recbole_conf.pipeline.given.given_run import GivenRun
+    from recbole_conf.runs.given.run import GivenRun
 
     rows, overrides = {"train": train, "valid": valid, "test": test}, {**(config_dict or {}), **settings}
     return GivenRun(scores, rows, items, depth, config_file_list or (), overrides).finish()
@@ -121,9 +121,9 @@ def load(
     Raises:
         UserError: The folder is unfinished, damaged or of a newer format.
     """
-    from recbole_conf.backend import global_state
-    from recbole_conf.finished_run import Run
-    from recbole_conf.store.saved import open_run
+    from recbole_conf.config import global_state
+    from recbole_conf.runs.run import Run
+    from recbole_conf.runs.store.saved import open_run
 
     with global_state.borrowed():
         return Run(**vars(open_run(Path(path).expanduser(), model, use_gpu, gpu_id, calibrator)))

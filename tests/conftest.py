@@ -8,11 +8,19 @@ from support import made_up_rows, write_atomic
 from threadpoolctl import threadpool_limits
 
 import recbole_conf
-from recbole_conf.backend import patches
+from recbole_conf.config import patches
 
 patches.patch_libraries()
 torch.set_num_threads(1)  # the tensors here are too small to gain from more
 threadpool_limits(1, "blas")  # as on the tests' workers, since the number of threads changes the rounding
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share its fixtures, so they stay on one worker unless they name groups of their own."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture(autouse=True)

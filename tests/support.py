@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 import recbole.config
 
-from recbole_conf.backend.loading import judge_ratings, read_source, split_source
-from recbole_conf.configure import resolve
-from recbole_conf.registry.models import MODELS
+from recbole_conf.data.loading import read_source
+from recbole_conf.data.ratings import judge_ratings
+from recbole_conf.model.table.models import MODELS
+from recbole_conf.runs.configure import resolve
+from recbole_conf.runs.execute import prepare
+from recbole_conf.task.split import split_source
 
 ROOT = Path(__file__).parents[1]
 START, DAY = 1_700_006_400, 86_400  # midnight on 2023-11-15
@@ -123,6 +126,12 @@ def loaded(dataset, **settings):
     return split_source(source, judge_ratings(source, setup.settings, setup.spec.abilities.predicts_ratings))
 
 
+def stage_of(dataset, model="UAMF", **settings):
+    """The setup of such a run, and its first stage."""
+    setup, plan = prepare(setup_of(dataset, model, **settings))
+    return setup, plan.stages[0]
+
+
 def dataset_of(dataset, **settings):
     return loaded(dataset, **settings)[0]
 
@@ -134,7 +143,7 @@ def split_of(dataset, **settings):
 def parts(dataset, **settings):
     """The training, validation and test rows, with their original ids."""
     rows, split = loaded(dataset, **settings)
-    return [rows.vocabularies.frame(part) for part in split.parts.values()]
+    return [rows.catalogues.frame(part) for part in split.parts.values()]
 
 
 def stock_config(model, path, **settings):

@@ -1,1 +1,1 @@
-"""Calibrators. They take arrays and know no model."""
+"""All that is learned from outcomes: calibrators, levels and the lists behind a promise. It knows no RecBole."""

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from scipy.special import expit, log_expit
 
-from recbole_conf.core.arrays import Columns
+from recbole_conf.data.arrays import Columns, State
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 # Columns of X that are no features of ours.
 CEILING = "ceiling"  # the highest chance that the row's label can have; optional
 RAW_SCORE = "raw_score"
+LOG_ODDS = "log_odds"  # a feature, of a scorer whose order the chances must follow
 
 _BINS = 15
 
@@ -42,7 +42,7 @@ class ScoreCalibrator:
     def state(self) -> dict[str, object]:
         return dict(self.fitted)
 
-    def restore(self, state: Mapping[str, Any]) -> Self:
+    def restore(self, state: State) -> Self:
         self.fitted = dict(state)
         return self
 

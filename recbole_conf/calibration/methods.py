@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from recbole_conf.calibration.classic import CEILING, CLASSIC, RAW_SCORE
-from recbole_conf.calibration.hit_calibrators import NetworkCalibrator
-from recbole_conf.core.arrays import Columns
-from recbole_conf.core.errors import UserError, suggest
-from recbole_conf.core.own_code import answer_of, class_name, is_source, named_class, require_methods
-from recbole_conf.core.protocols import Calibrator
+from recbole_conf.calibration.hit_calibrator import NetworkCalibrator
+from recbole_conf.config.errors import UserError, suggest
+from recbole_conf.config.own_code import answer_of, class_name, is_source, named_class, require_methods
+from recbole_conf.data.arrays import Columns, State
+
+
+class Calibrator(Protocol):
+    """From named features to the chance that a label is true. It knows no model and no split."""
+
+    def fit(self, X: Columns, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Calibrator: ...
+
+    def predict(self, X: Columns) -> np.ndarray: ...
+
+    def describe(self) -> dict[str, object]:
+        """What `result.json` records of it."""
+
+    def state(self) -> dict[str, object]:
+        """All that was fitted, as arrays, numbers and text."""
+
+    def restore(self, state: State) -> Calibrator: ...
+
 
 # An entry is given the number of hits that there are to learn from.
 CALIBRATORS: dict[str, Callable[[int], Calibrator]] = {
@@ -105,7 +121,7 @@ class OwnCalibrator:
             )
         return state
 
-    def restore(self, state: Mapping[str, Any]) -> OwnCalibrator:
+    def restore(self, state: State) -> OwnCalibrator:
         self._answer("restore", state)
         return self
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_conf.calibration.distributions import Distribution, Masses
 from recbole_conf.calibration.network import Network
-from recbole_conf.distributions import Distribution, Masses
+from recbole_conf.data.arrays import State
 
 # The fewest rows for which each kind of calibrator is used.
 NETWORK_ROWS, LINEAR_ROWS = 5000, 500
@@ -104,7 +104,7 @@ class RatingCalibrator:
         return {"kind": self.kind, "widening": self.widening, "network": weights, "reach": self.reach}
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any]) -> RatingCalibrator:
+    def restore(cls, state: State) -> RatingCalibrator:
         network = state["network"] and Network.from_weights(state["network"])
         return cls(state["kind"], state["widening"], network, state["reach"])
 

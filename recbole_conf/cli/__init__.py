@@ -13,17 +13,9 @@ from typing import NoReturn
 
 import click
 
-from recbole_conf.cli import (
-    audit_command,
-    benchmark_command,
-    calibrate_command,
-    run_commands,
-    serve_command,
-    serving_commands,
-    update_command,
-)
-from recbole_conf.core.errors import UserError
-from recbole_conf.core.version import __version__
+from recbole_conf.cli import later_commands, serving_commands, training_commands
+from recbole_conf.config import __version__
+from recbole_conf.config.errors import UserError
 
 logger = logging.getLogger("recbole_conf")
 
@@ -42,15 +34,15 @@ def commands() -> None:
 
 
 for _command in (
-    run_commands.run,
-    run_commands.models,
-    calibrate_command.calibrate,
+    training_commands.run,
+    training_commands.models,
+    training_commands.calibrate,
     serving_commands.predict,
     serving_commands.recommend,
-    audit_command.audit,
-    update_command.update,
-    serve_command.serve,
-    benchmark_command.benchmark,
+    later_commands.audit,
+    later_commands.update,
+    serving_commands.serve,
+    training_commands.benchmark,
 ):
     commands.add_command(_command)
 

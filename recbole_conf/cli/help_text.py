@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from recbole_conf.registry.models import MODELS
-from recbole_conf.registry.spec import UNPICKLING, ModelSpec
-from recbole_conf.settings.files import PROPERTIES, read_defaults
-from recbole_conf.settings.sections import SECTIONS
+from recbole_conf.config.files import PROPERTIES, read_defaults
+from recbole_conf.config.sections import SECTIONS
+from recbole_conf.model.table.models import MODELS
+from recbole_conf.model.table.spec import UNPICKLING, ModelSpec
 
 _TYPES = {
     "integer": "a whole number",

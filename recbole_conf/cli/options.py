@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from recbole_conf.settings.checking import checked
-from recbole_conf.settings.sections import ColumnOrder, Encoding, Layout
-from recbole_conf.settings.types import Text
+from recbole_conf.config.checking import checked
+from recbole_conf.config.sections import ColumnOrder, Encoding, Layout
+from recbole_conf.config.types import Text
 
 READING: dict[str, object] = {
     "encoding": Encoding,

@@ -1,20 +1,52 @@
 """A recommender made of a backbone, which scores pairs, and a head, which holds the loss."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import torch
 from recbole.model.abstract_recommender import GeneralRecommender
 from torch import Tensor, nn
 
-from recbole_conf.core.errors import UserError
-from recbole_conf.core.pairs import PairSet
-from recbole_conf.model.cache import Caching
+from recbole_conf.config.checking import Section
+from recbole_conf.config.errors import UserError
+from recbole_conf.config.types import Count, Weight
+from recbole_conf.data.pairs import PairSet
 from recbole_conf.model.rows import l2_penalty, rows
-from recbole_conf.settings.checking import Section
-from recbole_conf.settings.types import Count, Weight
+
+Value = TypeVar("Value")
 
 Tables = tuple[Tensor, Tensor]  # the users' vectors and the items'
 Pairs = tuple[Tensor, Tensor]  # users and items, by internal id
+
+
+class Caching(torch.nn.Module):
+    _cached: tuple[list[tuple[int, int]], Any] | None = None
+
+    if TYPE_CHECKING:  # the attributes that RecBole's untyped base classes set
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def once(self, compute: Callable[[], Value], owner: torch.nn.Module | None = None) -> Value:
+        """`compute()`. In evaluation it runs again only when a weight of `owner`, or our own, has changed."""
+        if self.training or torch.is_grad_enabled():
+            self._cached = None
+            return compute()
+        owner = owner or self
+        state = [(tensor.data_ptr(), tensor._version) for tensor in (*owner.parameters(), *owner.buffers())]
+        if self._cached is None or self._cached[0] != state:
+            self._cached = state, compute()
+        return self._cached[1]
+
+    def train(self, mode: bool = True) -> Any:
+        self._cached = None  # a compiled step, or a write to `.data`, leaves no mark on a weight
+        return super().train(mode)
+
+
+def clear_caches(model: torch.nn.Module) -> None:
+    """Forget the embeddings that a stock model computed from earlier weights."""
+    for name in list(vars(model)):
+        if name.startswith("restore_") or name == "i_embedding":
+            setattr(model, name, None)
 
 
 class BackboneSettings(Section):
@@ -100,7 +132,7 @@ class Head(nn.Module):
         super().__init__()
 
 
-class Recommender(GeneralRecommender, Caching):
+class BackboneRecommender(GeneralRecommender, Caching):
     """Joins `backbone_class` to `head_class`. A subclass for each kind of head supplies the loss."""
 
     backbone_class: ClassVar[type[Backbone]] = Backbone

@@ -10,12 +10,12 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.utils import InputType, ModelType
 from scipy.special import expit
 
-from recbole_conf.core.arrays import Columns, Places
-from recbole_conf.core.events import Events
-from recbole_conf.core.pairs import PairSet, spans
-from recbole_conf.core.protocols import Scores
-from recbole_conf.core.queries import Queries
-from recbole_conf.core.vocabulary import Vocabularies
+from recbole_conf.calibration.scorer import Scorer, Scores
+from recbole_conf.data.arrays import Columns, Places
+from recbole_conf.data.catalogue import Catalogues
+from recbole_conf.data.events import Events
+from recbole_conf.data.pairs import PairSet, spans
+from recbole_conf.data.queries import Queries
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class ScoredPairs:
 
 
 ScoreSource = Callable[
-    [Vocabularies, Events], ScoredPairs
+    [Catalogues, Events], ScoredPairs
 ]  # the scores of a model that was fitted on that history
 
 
@@ -58,18 +58,18 @@ class GivenScores(GeneralRecommender):
         return self.unused.sum() * 0
 
 
-class GivenScorer:
+class GivenScorer(Scorer):
     """A pair with no score is at minus infinity. Scores that all lie in 0..1 are their own raw confidence."""
 
     def __init__(self, model: GivenScores) -> None:
         self.model = model
 
-    def score(self, queries: Queries, needed: Places | None = None) -> Scores:
+    def score_all(self, queries: Queries, needed: Places | None = None) -> Scores:
         model = self.model
         rows, positions = spans(model.starts[queries.users], model.counts[queries.users])
         values = np.full((len(queries), model.n_items), -np.inf, model.values.dtype)
         values[rows, model.columns[positions]] = model.values[positions]
-        return Scores(torch.from_numpy(values), lambda rows, items: None, self._own_confidences)
+        return Scores(torch.from_numpy(values), own_confidences=self._own_confidences)
 
     def _own_confidences(self, rows: np.ndarray, items: np.ndarray, values: np.ndarray) -> Columns:
         exact = values.astype(float)

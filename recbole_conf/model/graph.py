@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from recbole_conf.core.pairs import PairSet
+from recbole_conf.config.types import Whole
+from recbole_conf.data.pairs import PairSet
 from recbole_conf.model.base import Backbone, BackboneSettings, Pairs, Tables, training_pairs
 from recbole_conf.model.sparse import Sparse
-from recbole_conf.settings.types import Whole
 
 
 class Graph(Sparse):
@@ -68,7 +68,10 @@ class _Smoothing(torch.autograd.Function):
     def forward(
         context: Any, users: Tensor, items: Tensor, graph: Graph, layers: int, weights: Tensor
     ) -> Tables:
-        from recbole_conf.model.smoothing_kernel import SLAB, smooth  # serving needs no numba
+        from recbole_conf.model.kernels.graphs import (
+            SLAB,  # serving needs no numba
+            smooth,
+        )
 
         def smoothed(*tables: Tensor) -> Tables:
             width = tables[0].shape[1]

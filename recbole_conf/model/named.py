@@ -4,21 +4,19 @@ from typing import Any
 
 from torch import Tensor
 
+from recbole_conf.config.checking import Section
 from recbole_conf.model.base import NoFactors
-from recbole_conf.model.bayesian import CBPMF as CBPMF
-from recbole_conf.model.bayesian_plus import CBPMFPlus as CBPMFPlus
-from recbole_conf.model.gat import GATBackbone
-from recbole_conf.model.gaussian_heads import GaussianRatingHead, IntervalHead, SquaredErrorHead
+from recbole_conf.model.gnn.gat import GATBackbone
+from recbole_conf.model.gnn.kgcl import KGCL as KGCL
+from recbole_conf.model.gnn.mvin import MVIN as MVIN
 from recbole_conf.model.graph import LightGCNBackbone
-from recbole_conf.model.item_bias import ItemBiasBackbone
-from recbole_conf.model.kgcl import KGCL as KGCL
-from recbole_conf.model.lbd import BetaHead, ShapeBackbone
-from recbole_conf.model.mvin import MVIN as MVIN
-from recbole_conf.model.ordrec import HistoryBackbone, OrdinalHead
-from recbole_conf.model.pairwise import GaussianHead, LogisticHead, PairwiseRecommender
-from recbole_conf.model.rating import BiasSettings, RatingRecommender
-from recbole_conf.model.training_ratings import TrainingRatings
-from recbole_conf.settings.checking import Section
+from recbole_conf.model.pairwise import GaussianHead, ItemBiasBackbone, LogisticHead, PairwiseRecommender
+from recbole_conf.model.rating.base import BiasSettings, RatingRecommender, TrainingRatings
+from recbole_conf.model.rating.bayesian import CBPMF as CBPMF
+from recbole_conf.model.rating.bayesian_plus import CBPMFPlus as CBPMFPlus
+from recbole_conf.model.rating.gaussian_heads import GaussianRatingHead, IntervalHead, SquaredErrorHead
+from recbole_conf.model.rating.lbd import BetaHead, ShapeBackbone
+from recbole_conf.model.rating.ordrec import HistoryBackbone, OrdinalHead
 
 
 class BPRMF(PairwiseRecommender):

@@ -1,4 +1,4 @@
-"""Heads that learn from pairs of items, and the recommender that trains them."""
+"""The pairwise family: heads that learn from pairs of items, and the recommender that trains them."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -7,19 +7,68 @@ from typing import Annotated, Any, ClassVar
 import torch
 from pydantic import BeforeValidator
 from recbole.utils import InputType
-from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid, pad
 
-from recbole_conf.core.own_code import as_source, is_source, named_class
-from recbole_conf.model.base import Head, Recommender, Tables, known_or_mean
-from recbole_conf.model.precision import Precision
-from recbole_conf.model.rows import rows
-from recbole_conf.settings.checking import Section
-from recbole_conf.settings.types import Weight, one_of
+from recbole_conf.config.checking import Section
+from recbole_conf.config.own_code import as_source, is_source, named_class
+from recbole_conf.config.types import Weight, one_of
+from recbole_conf.model.base import (
+    Backbone,
+    BackboneRecommender,
+    BackboneSettings,
+    Head,
+    Tables,
+    known_or_mean,
+)
+from recbole_conf.model.rows import l2_penalty, rows
 
 PREFERENCE = (
     "preference"  # the field of a batch that says how far the item is preferred to its rival: 1, 0.5 or 0
 )
+
+
+class Precision(nn.Module):
+    """1 / sigma^2 = alpha g_u g_i (Pires 2026, equations 6.2 and 6.7).
+
+    Each factor is learned as a logarithm, so it stays positive, and a penalty draws it towards 1.
+    """
+
+    def __init__(self, n_users: int, n_items: int, reg_weight: float) -> None:
+        super().__init__()
+        self.reg_weight = reg_weight
+        self.log_alpha = nn.Parameter(torch.zeros(()))
+        self.log_user = nn.Parameter(torch.zeros(n_users))
+        self.log_item = nn.Parameter(torch.zeros(n_items))
+
+    def variance(self, users: Tensor, items: Tensor) -> Tensor:
+        return torch.exp(-self.log_alpha - rows(self.log_user, users) - rows(self.log_item, items))
+
+    def penalty(self, users: Tensor, items: Tensor) -> Tensor:
+        total = l2_penalty(self.log_user, users) + l2_penalty(self.log_item, items)
+        return self.reg_weight * total / len(users)
+
+
+class ItemBiasSettings(BackboneSettings):
+    item_bias: bool
+
+
+class ItemBiasBackbone(Backbone):
+    """s = p_u . q_i + b_i. A user's bias would cancel in a pairwise loss, so there is none.
+
+    The bias is the last column of `item_embedding` [items, d + 1], and has the vectors' penalty.
+    """
+
+    settings = ItemBiasSettings
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.has_bias: bool = config["item_bias"]
+        if self.has_bias:
+            self.item_embedding = nn.Parameter(pad(self.item_embedding.detach(), (0, 1)))
+
+    def user_side(self, users: Tensor) -> Tensor:
+        return pad(users, (0, 1), value=1) if self.has_bias else users
 
 
 def _loss_name(typed: object) -> object:
@@ -86,7 +135,7 @@ class GaussianHead(LogisticHead):
         return torch.special.ndtr(scores.double() / self.sigma(users, items))
 
 
-class PairwiseRecommender(Recommender):
+class PairwiseRecommender(BackboneRecommender):
     """Minimises -log P(item beats rival), where the rival is an item that the user lacks (equation 6.12).
 
     With `pair_loss: ranknet` the rival is another item that the user rated, and the loss is the

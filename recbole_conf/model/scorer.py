@@ -1,6 +1,8 @@
 """One way to ask any RecBole model for its scores, and a rating model for its distributions."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,19 +12,20 @@ from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
 
-from recbole_conf.backend.dataset import Dataset
-from recbole_conf.core.arrays import Columns, Places
-from recbole_conf.core.errors import UserError
-from recbole_conf.core.protocols import Scores
-from recbole_conf.core.queries import Queries
-from recbole_conf.distributions import Distribution
-from recbole_conf.model.abilities import Abilities
-from recbole_conf.model.cache import clear_caches
+from recbole_conf.calibration.distributions import Distribution
+from recbole_conf.calibration.scorer import Scorer, Scores
+from recbole_conf.config import global_state
+from recbole_conf.config.errors import UserError
+from recbole_conf.data.arrays import Columns, Places
+from recbole_conf.data.dataset import Dataset
+from recbole_conf.data.queries import Queries
+from recbole_conf.model.base import clear_caches
+from recbole_conf.model.table.spec import Abilities
 
 _PAIRS_AT_ONCE = 4096
 
 
-class ModelScorer:
+class ModelScorer(Scorer):
     """Scores by `full_sort_predict` where the model has it, and by `predict` otherwise, but never by both:
     in some stock models they disagree, and a calibrator holds for one of them only.
 
@@ -42,7 +45,7 @@ class ModelScorer:
         clear_caches(model)
 
     @torch.no_grad()
-    def score(self, queries: Queries, needed: Places | None = None) -> Scores:
+    def score_all(self, queries: Queries, needed: Places | None = None) -> Scores:
         self._stop_training()
         users = queries.users
         needs_few = needed is not None and 50 * len(needed[0]) <= len(users) * self.n_items
@@ -124,9 +127,30 @@ class ModelScorer:
 
     def _refuse_non_numbers(self, users: np.ndarray, values: Tensor) -> None:
         if len(places := (~values.isfinite()).nonzero()):
-            (row, item), names = places[0].tolist(), self.dataset.vocabularies
+            (row, item), names = places[0].tolist(), self.dataset.catalogues
             raise UserError(
                 f"{self.name} gave the score {values[row, item].item()} to user "
                 f"'{names.users.ids[users[row]]}' and item '{names.items.ids[item]}'. "
                 "If training diverged, lower learning_rate; else check the model's settings."
             )
+
+
+class DrawingScorer(ModelScorer):
+    """Leaves the caller's generators alone. So unlike other scorers, it waits for a run in another thread."""
+
+    def score_all(self, queries: Queries, needed: Places | None = None) -> Scores:
+        with self._own_draws():
+            return super().score_all(queries, needed)
+
+    def distribution(self, queries: Queries, rows: np.ndarray, items: np.ndarray) -> Distribution:
+        with self._own_draws():
+            return super().distribution(queries, rows, items)
+
+    @contextmanager
+    def _own_draws(self) -> Iterator[None]:
+        """Within a run its draws go on. Afterwards they start from its seed, so that an answer can be repeated."""
+        is_in_run, config = global_state.is_borrowed(), self.dataset.config
+        with global_state.borrowed():
+            if not is_in_run:
+                global_state.seed_all(config["seed"], config["reproducibility"])
+            yield

@@ -8,12 +8,13 @@ from recbole.config import Config as StockConfig
 from recbole.evaluator import metrics as stock_metrics
 from recbole.utils import EvaluatorType, ModelType
 
-from recbole_conf.backend.config import Config
-from recbole_conf.configure import Setup, resolve
-from recbole_conf.core.errors import UserError
-from recbole_conf.core.own_code import as_source, is_source
-from recbole_conf.metrics import keys
-from recbole_conf.registry.models import MODELS
+from recbole_conf.config.errors import UserError
+from recbole_conf.config.own_code import as_source, is_source
+from recbole_conf.config.recbole_config import Config
+from recbole_conf.evaluator import keys
+from recbole_conf.model.setup import Setup
+from recbole_conf.model.table.models import MODELS
+from recbole_conf.runs.configure import resolve
 
 # RecBole unpickles whatever lies at these two paths, so they name a place where nothing can.
 _NO_CACHES = dict.fromkeys(("dataset_save_path", "dataloaders_save_path"), f"{os.devnull}/nothing")
@@ -27,7 +28,7 @@ class AdaptedConfig(Config, StockConfig):
         given: What the user has set, from which the rest follows.
     """
 
-    given: dict[str, Any]
+    given: dict[str, object]
 
     def setup(self) -> Setup:
         """For the settings as they are now."""

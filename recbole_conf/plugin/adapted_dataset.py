@@ -6,21 +6,20 @@ from recbole.data.dataset import Dataset as StockDataset
 from recbole.data.dataset import KnowledgeBasedDataset
 from recbole.data.interaction import cat_interactions
 
-from recbole_conf.assembly import require_memory
-from recbole_conf.backend import patches
-from recbole_conf.backend.dataset import Dataset
-from recbole_conf.backend.knowledge_dataset import KnowledgeDataset
-from recbole_conf.fitting.training import training_rows
-from recbole_conf.pipeline.execute import prepare
-from recbole_conf.pipeline.held_out_run import HeldOutRun
+from recbole_conf.config import patches
+from recbole_conf.data.dataset import Dataset
+from recbole_conf.data.knowledge_dataset import KnowledgeDataset
+from recbole_conf.model.setup import require_memory, training_rows
 from recbole_conf.plugin.adapted_config import AdaptedConfig
+from recbole_conf.runs.execute import prepare
 
 
 class AdaptedDataset(Dataset):
     """All the rows, read and split as `recbole_conf.run` would.
 
     Attributes:
-        run: The split and its folds.
+        setup: The settings, with what follows from the data.
+        stage: The split and its folds.
         part: In what `build` returns: `train`, `valid` or `test`.
     """
 
@@ -28,19 +27,19 @@ class AdaptedDataset(Dataset):
 
     def __init__(self, config: AdaptedConfig) -> None:
         with patches.quiet():
-            run = prepare(config.setup())
-        assert isinstance(run, HeldOutRun)
-        require_memory(run.setup, run.split.train)
-        self.__dict__.update(vars(run.dataset))
-        self.run = run
-        parts = [self.holding(events).inter_feat for events in run.split.parts.values()]
+            setup, plan = prepare(config.setup())
+        require_memory(setup, plan.served.data.events)
+        self.__dict__.update(vars(plan.served.data.dataset))
+        self.setup, self.stage = setup, plan.served
+        parts = [self.holding(events).inter_feat for events in self.stage.task.split.parts.values()]
         self.inter_feat = cat_interactions(parts)
 
     def build(self) -> list[Dataset]:
         """The rows that the model may learn from, the validation rows and the test rows."""
-        train = training_rows(self.run.setup, self.copy(self.run.dataset.inter_feat))
-        parts: list[Any] = [train, self.holding(self.run.split.valid), self.holding(self.run.split.test)]
-        for dataset, name in zip(parts, self.run.split.parts, strict=True):
+        split = self.stage.task.split
+        train = training_rows(self.setup, self.copy(self.stage.data.dataset.inter_feat))
+        parts: list[Any] = [train, self.holding(split.valid), self.holding(split.test)]
+        for dataset, name in zip(parts, split.parts, strict=True):
             dataset.part = name
         return parts
 

@@ -1,22 +1,24 @@
 """Our training, calibration and evaluation behind the methods of RecBole's trainer."""
 
-import copy
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from recbole_conf.assembly import build_recommender, training_rows
-from recbole_conf.backend import patches
-from recbole_conf.backend.loading import plan_of
-from recbole_conf.core.errors import UserError
-from recbole_conf.evaluation.evaluate import evaluate
-from recbole_conf.fitting.training import Training, deterministic
-from recbole_conf.metrics import keys
-from recbole_conf.pipeline.held_out_run import HeldOutRun
+from recbole_conf.calibration.learning import Learning
+from recbole_conf.config import patches
+from recbole_conf.config.errors import UserError
+from recbole_conf.config.global_state import deterministic
+from recbole_conf.evaluator import keys
+from recbole_conf.evaluator.evaluate import early_stopping, evaluate, require_ratings
+from recbole_conf.model.setup import Setup, training_rows
 from recbole_conf.plugin.adapted_config import AdaptedConfig
 from recbole_conf.plugin.adapted_dataset import AdaptedDataset
-from recbole_conf.plugin.stock_training import refuse_model_file
+from recbole_conf.plugin.stock import refuse_model_file
+from recbole_conf.task.on_split import OnSplit
+from recbole_conf.task.plan import Stage
+from recbole_conf.trainer.models import Single
+from recbole_conf.trainer.training import Training
 
 
 class AdaptedTrainer:
@@ -39,25 +41,31 @@ class AdaptedTrainer:
         callback_fn: Callable[[int, float], object] | None = None,
     ) -> tuple[float | None, dict[str, float] | None]:
         """Train, and leave the best weights in the model. Returns their validation score and metrics."""
-        run = self._run_of(train_data, "train")
-        config = run.setup.config().replace(show_progress=verbose or show_progress)
-        training = Training(run.setup, run.dataset.configured(config), run.split.train, self.model)
-        stopping = self._run_of(valid_data, "valid").plan.stopping if valid_data else None
+        setup, stage = self._stage_of(train_data, "train")
+        config = setup.config().replace(show_progress=verbose or show_progress)
+        require_ratings(setup, stage.data.dataset)
+        training = Training(
+            setup, replace(stage.data, dataset=stage.data.dataset.configured(config)), self.model
+        )
+        model, fold = (
+            Single(setup, training.dataset, self.model),
+            valid_data and self._stage_of(valid_data, "valid")[1].valid,
+        )
+        stop = early_stopping(fold, stage.data, setup.settings) if fold else None
 
         def validate() -> float | None:
-            score = None if stopping is None else training.valid_score(stopping)
+            score = stop.score(model, stop.fold) if stop else None
             if callback_fn and score is not None:
                 callback_fn(len(training.trainer.history) - 1, score)
             return score
 
-        with deterministic(run.setup.settings.run.reproducibility):
-            training.trainer.fit(training.batches, validate)
-        history = training.trainer.summary()["history"]
-        self.train_loss_dict = {record["epoch"] - 1: record["loss"] for record in history}
+        with deterministic(setup.settings.run.reproducibility):
+            history = training.fit(validate, not stop or stop.greater_is_better(setup.settings))["history"]
+        self.train_loss_dict = {int(record["epoch"]) - 1: record["loss"] for record in history}
         if valid_data:
-            metrics = self._measure(run, "valid")
-            self.best_valid_score = metrics.get(run.setup.settings.evaluation.valid_metric.lower())
-            self.best_valid_result = _reported(metrics, run)
+            metrics = self._measure(setup, stage, "valid")
+            self.best_valid_score = metrics.get(setup.settings.evaluation.valid_metric.lower())
+            self.best_valid_result = _reported(metrics, setup)
         return self.best_valid_score, self.best_valid_result
 
     @patches.quiet()
@@ -72,22 +80,22 @@ class AdaptedTrainer:
         refuse_model_file(model_file)
         if not eval_data:
             return None
-        run = self._run_of(eval_data, "valid", "test")
-        return _reported(self._measure(run, eval_data._dataset.part), run)
+        setup, stage = self._stage_of(eval_data, "valid", "test")
+        return _reported(self._measure(setup, stage, eval_data._dataset.part), setup)
 
-    def _measure(self, run: HeldOutRun, part: str) -> dict[str, float]:
-        setup, plan = run.setup, run.plan
-        dataset = training_rows(setup, run.dataset.configured(setup.config()))
+    def _measure(self, setup: Setup, stage: Stage, part: str) -> dict[str, float]:
+        assert stage.valid and stage.test
+        model = Single(setup, training_rows(setup, stage.data.dataset.configured(setup.config())), self.model)
         with deterministic(setup.settings.run.reproducibility):
-            raw = build_recommender(setup, self.model, dataset, run.split.train, plan.test.event)
-            fold = plan.test if part == "test" else plan.calibration
-            metrics = evaluate(run.calibrated(raw), fold, setup.settings).metrics
+            bare, learning = model.uncalibrated(stage.data.events, stage.task), Learning.of([stage.valid])
+            scorer = learning.learn([learning.sample_known(bare, stage.valid)], bare).applied_to(bare)
+            metrics = evaluate(scorer, stage.test if part == "test" else stage.valid, setup.settings).metrics
         return {
             key: round(value, setup.settings.evaluation.metric_decimal_place)
             for key, value in metrics.items()
         }
 
-    def _run_of(self, loader: Any, *parts: str) -> HeldOutRun:
+    def _stage_of(self, loader: Any, *parts: str) -> tuple[Setup, Stage]:
         """The loader's split, under this trainer's settings."""
         dataset = getattr(loader, "_dataset", None)
         if not isinstance(dataset, AdaptedDataset) or dataset.part not in parts:
@@ -95,17 +103,18 @@ class AdaptedTrainer:
                 f"This step needs the {' or '.join(parts)} loader of "
                 "data_preparation(config, create_dataset(config)), with the trainer's config."
             )
-        run, setup = copy.copy(dataset.run), self.config.setup()
+        setup = self.config.setup()
         if dataset.has_dislikes and not setup.settings.evaluation.threshold:
             setup = replace(setup, settings=setup.settings.with_threshold(1.0))
-        run.setup, run.plan = setup, plan_of(run.split, run.dataset.vocabularies, setup.settings)
-        return run
+        task = replace(dataset.stage.task, settings=setup.settings)
+        assert isinstance(task, OnSplit)  # since RecBole's steps have no horizon
+        return setup, task.plan_on(dataset.stage.data.dataset).served
 
 
-def _reported(metrics: dict[str, float], run: HeldOutRun) -> dict[str, float]:
+def _reported(metrics: dict[str, float], setup: Setup) -> dict[str, float]:
     """All of them for one of our models; for any other, those that were asked for."""
-    asked = {keys.name_of(name) for name in run.setup.settings.evaluation.metrics}
-    is_ours = run.setup.spec.declares_settings
+    asked = {keys.name_of(name) for name in setup.settings.evaluation.metrics}
+    is_ours = setup.spec.declares_settings
     return OrderedDict(
         (key, value) for key, value in metrics.items() if is_ours or keys.name_of(key) in asked
     )

@@ -1,1 +1,1 @@
-"""A fitted model with its calibrators. Evaluation and serving both ask it, by internal ids."""
+"""A fitted and calibrated model that answers requests, with original ids."""

@@ -4,17 +4,16 @@ import io
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from recbole_conf.evaluator.curves import StageCurves
 from recbole_conf.report.drawing import WORDS, canvas, draw_diagonal, draw_error
 from recbole_conf.report.pages import Illustration, render
 from recbole_conf.report.paper_table import PaperTable
 
-Stage = Mapping[str, Any]  # a stage of one run's `curves.json`
 _MARKERS = "os^vDPX<>"  # so that the models differ in a print without colour too
 
 
@@ -30,7 +29,7 @@ class Gallery:
 @dataclass(frozen=True)
 class _Series:
     model: str
-    stage: Stage
+    stage: StageCurves
     colour: tuple[float, float, float, float]
     marker: str
 
@@ -48,7 +47,7 @@ def pdf_of(figure: Figure) -> bytes:
 
 
 @rc_context({"text.parse_math": False})
-def figures_of(models: Mapping[str, Mapping[str, Any]], subject: str) -> dict[str, Illustration]:
+def figures_of(models: Mapping[str, Mapping[str, StageCurves]], subject: str) -> dict[str, Illustration]:
     """From each model's stages, under such names as `reliability-raw`."""
     palette = colormaps["tab10" if len(models) <= 10 else "tab20"]
     kinds = {
@@ -99,7 +98,8 @@ def _spread(shown: Sequence[_Series], words: Mapping[str, str]) -> Figure:
 def _error(shown: Sequence[_Series], words: Mapping[str, str]) -> Figure:
     figure, axes = canvas("Confidence", words["error"])
     for one in shown:
-        draw_error(axes, one.stage["error"], one.colour, one.model)
+        if error := one.stage["error"]:
+            draw_error(axes, error, one.colour, one.model)
     _add_legend(axes)
     return figure
 

@@ -1,14 +1,12 @@
 """The parts that figures are made of."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.typing import ColorType
 
-from recbole_conf.metrics.agreement import Rates
+from recbole_conf.evaluator.agreement import Rates
+from recbole_conf.evaluator.curves import AgainstError
 
 COLOURS = {"raw": "#d55e00", "calibrated": "#0072b2", "uncompressed": "#cc79a7"}
 WORDS = {
@@ -32,7 +30,7 @@ def draw_diagonal(axes: Axes) -> None:
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
 
 
-def draw_error(axes: Axes, error: Mapping[str, Any], colour: ColorType, label: str) -> None:
+def draw_error(axes: Axes, error: AgainstError, colour: ColorType, label: str) -> None:
     axes.plot(*error["bins"], "o", markersize=3, color=colour, label=label)
     axes.plot(*error["cubic"], color=colour)
 

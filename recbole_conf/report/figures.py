@@ -1,27 +1,25 @@
-"""One run's figures, drawn from its curves."""
+"""One run's figures, drawn from its curves. Two have the form that Pires (2026) and Yan et al. (2025) use."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from recbole_conf.metrics.agreement import Rates
+from recbole_conf.evaluator.curves import AgainstError, Curves
 from recbole_conf.report.drawing import (
     COLOURS,
     WORDS,
     canvas,
+    draw_diagonal,
     draw_reliability,
     draw_stated_and_observed,
 )
-from recbole_conf.report.paper_figures import error_scatter, ten_bin_diagram
 
 _X_LABELS = {"raw": "Raw confidence", "calibrated": "Confidence", "uncompressed": "Uncompressed confidence"}
 
+_POWERS = ("", "c", "c²", "c³")
 
-def run_figures(
-    curves: Mapping[str, Any], ten_bins: Mapping[str, Sequence[Mapping[str, float]]]
-) -> dict[str, Figure]:
+
+def run_figures(curves: Curves, ten_bins: Mapping[str, Sequence[Mapping[str, float]]]) -> dict[str, Figure]:
     """Those that the run has data for. `ten_bins` is the `reliability` of its result."""
     figures = _confidence_figures(curves) if curves.get("stages") else {}
     if rates := curves.get("windows", {}).get("rates"):
@@ -35,7 +33,7 @@ def run_figures(
     return figures
 
 
-def _learning_curve(curves: Mapping[str, Any]) -> Figure:
+def _learning_curve(curves: Curves) -> Figure:
     validated = [record for record in curves["history"] if "valid" in record]
     key, records = ("valid", validated) if len(validated) > 1 else ("loss", curves["history"])
     figure, axes = canvas(
@@ -48,13 +46,13 @@ def _learning_curve(curves: Mapping[str, Any]) -> Figure:
     return figure
 
 
-def _confidence_figures(curves: Mapping[str, Any]) -> dict[str, Figure]:
+def _confidence_figures(curves: Curves) -> dict[str, Figure]:
     """A raw confidence can be a hundred times the calibrated one, so the two never share an axis."""
     words, stages, figures = WORDS[curves["event"]], curves["stages"], {}
     best = "calibrated" if "calibrated" in stages else "raw"
     for stage, data in stages.items():
         figure, axes = canvas(_X_LABELS[stage], words["rate"])
-        draw_reliability(axes, data.get("rates") or _without_intervals(*data["reliability"]), COLOURS[stage])
+        draw_reliability(axes, data["rates"], COLOURS[stage])
         figures["reliability" if stage == best else "raw_reliability"] = figure
         if data["error"]:
             figures["error" if stage == best else "raw_error"] = error_scatter(
@@ -62,7 +60,7 @@ def _confidence_figures(curves: Mapping[str, Any]) -> dict[str, Figure]:
             )
 
     figures["spread"], axes = canvas(_X_LABELS[best], "Share of rows")
-    _draw_spread(axes, stages[best], COLOURS[best])
+    axes.stairs(*stages[best]["spread"], fill=True, color=COLOURS[best])
 
     figures["risk_coverage"], axes = canvas("Share kept, most confident first", words["loss"])
     for stage, data in stages.items():
@@ -71,19 +69,55 @@ def _confidence_figures(curves: Mapping[str, Any]) -> dict[str, Figure]:
 
     for name, whose in (("activity", "user"), ("popularity", "item")):
         figures[name], axes = canvas(f"Training rows of the {whose}", words["rate"])
-        rates = curves["groups"][name]
-        if isinstance(rates, list):  # as earlier versions saved them
-            sizes, stated, observed = rates
-            rates = _without_intervals(stated, observed, [f"{size:,.0f}" for size in sizes])
-        draw_stated_and_observed(axes, rates, COLOURS[best])
+        draw_stated_and_observed(axes, curves["groups"][name], COLOURS[best])
     return figures
 
 
-def _draw_spread(axes: Axes, data: Mapping[str, Any], colour: str) -> None:
-    """Earlier versions saved 25 bins from 0 to 1."""
-    shares, edges = data.get("spread") or (data["histogram"], [step / 25 for step in range(26)])
-    axes.stairs(shares, edges, fill=True, color=colour)
+def error_scatter(error: AgainstError, x_label: str, y_label: str, colour: str) -> Figure:
+    """Pires's Figures 8.1 to 8.8. Without a sample of the rows, it has the means alone."""
+    figure, axes = canvas(f"{x_label} c", y_label)
+    left, bottom, width, height = 0.2, 0.18, 0.68, 0.63
+    axes.set_position((left, bottom, width, height))
+    if "sample" in error:
+        axes.plot(*error["sample"], "o", markersize=2.5, markeredgewidth=0, alpha=0.35, color=colour)
+        across, upward = error["confidence_spread"], error["error_spread"]
+        errors = [*upward[1], *error["bins"][1], *error["cubic"][1]]
+        axes.set(xlim=_around(across[1]), ylim=_around(errors))
+        above = figure.add_axes((left, bottom + height + 0.01, width, 0.09), xlim=axes.get_xlim())
+        beside = figure.add_axes((left + width + 0.01, bottom, 0.08, height), ylim=axes.get_ylim())
+        above.stairs(*across, fill=True, color=colour, alpha=0.6)
+        beside.stairs(*upward, fill=True, color=colour, alpha=0.6, orientation="horizontal")
+        above.set_axis_off()
+        beside.set_axis_off()
+    axes.plot(*error["bins"], "o", markersize=3.5, color="black", markerfacecolor="white")
+    axes.plot(*error["cubic"], color="black")
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))
+    figure.text(0.53, 0.94, cubic_equation(error["coefficients"]), ha="center", fontsize=8.5)
+    return figure
 
 
-def _without_intervals(stated: list[float], observed: list[float], labels: Sequence[str] = ()) -> Rates:
-    return {"labels": list(labels), "stated": stated, "observed": observed, "low": observed, "high": observed}
+def _around(values: Sequence[float]) -> tuple[float, float]:
+    margin = 0.02 * (max(values) - min(values))
+    return max(min(values) - margin, 0), max(values) + margin
+
+
+def cubic_equation(coefficients: Sequence[float]) -> str:
+    """The constant is the first of the `coefficients`."""
+    terms = [f"{value:.4g}{power}" for value, power in zip(coefficients, _POWERS, strict=False)]
+    return "error = " + " + ".join(reversed(terms)).replace("+ -", "- ")
+
+
+def ten_bin_diagram(bins: Sequence[Mapping[str, float]], x_label: str, colour: str) -> Figure:
+    """Yan et al.'s Figures 2 and 3. The axes stay at 0 to 1, so that before and after can be compared."""
+    figure, axes = canvas(x_label, "Share that were hits")
+    lows = [one["low"] for one in bins]
+    stated, observed = ([one[key] for one in bins] for key in ("confidence", "hit_rate"))
+    axes.bar(lows, observed, 0.1, align="edge", color=colour, edgecolor="white", label="observed")
+    axes.bar(lows, stated, 0.1, align="edge", fill=False, edgecolor="#b58900", hatch="//", label="stated")
+    for one in bins:
+        top = max(one["confidence"], one["hit_rate"])
+        axes.text(one["low"] + 0.05, top + 0.015, f"{one['count']:,}", ha="center", fontsize=6.5)
+    draw_diagonal(axes)
+    axes.set(xlim=(0, 1), ylim=(0, 1.05))
+    axes.legend(frameon=False, loc="upper left")
+    return figure

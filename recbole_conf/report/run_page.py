@@ -1,14 +1,18 @@
-"""A run's `report.html`."""
+"""A run's `report.html`, with the title and the caption of each figure."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
-from recbole_conf.core.digits import significant
-from recbole_conf.metrics import keys
-from recbole_conf.metrics.summary import (
+from recbole_conf.data.files.table_text import significant
+from recbole_conf.evaluator import keys
+from recbole_conf.evaluator.curves import Curves, WindowSeries
+from recbole_conf.report.figures import run_figures
+from recbole_conf.report.pages import Illustration, TextTable, render
+from recbole_conf.report.summary import (
+    DataSummary,
     Rows,
+    RunResult,
     accuracy_rows,
     confidence_rows,
     event_sentences,
@@ -16,10 +20,55 @@ from recbole_conf.metrics.summary import (
     stages,
     why_no_verdict,
 )
-from recbole_conf.report.captions import CAPTIONS
-from recbole_conf.report.figures import run_figures
-from recbole_conf.report.markup import TextTable
-from recbole_conf.report.pages import Illustration, render
+
+_SCATTER = (
+    "Dots are up to 1,000 test rows, rings are mean errors, and the margins show how all rows are spread. "
+    "The line is the cubic fit to all rows, kept within the errors that occurred. "
+    "The rings should fall; a cubic can swing where rows are few."
+)
+_TEN_BINS = "The bars should match their hatching. Above each is its number of listed items."
+
+CAPTIONS = {
+    "trust": {
+        "reliability": (
+            "Reliability",
+            "Each 95% interval should cross the dotted line. Points below it overstate.",
+        ),
+        "raw_reliability": (
+            "Before calibration",
+            "The same for the model's own confidence, on its own axes.",
+        ),
+        "activity": (
+            "By user activity",
+            "The lines are 95% intervals. A stated bar should end within its neighbour's.",
+        ),
+        "popularity": ("By item popularity", "The same, from rare items to popular ones."),
+        "spread": (
+            "Spread of confidence",
+            "A wide spread means that sure cases are told from doubtful ones.",
+        ),
+        "risk_coverage": (
+            "Risk and coverage",
+            "The loss if only the most confident rows are kept. Lower is better.",
+        ),
+    },
+    "time": {
+        "windows": (
+            "Each window",
+            "The lines are 95% intervals. A steady fall or rise is a drift.",
+        ),
+    },
+    "papers": {
+        "raw_error": ("Raw confidence against error", _SCATTER),
+        "error": ("Confidence against error", _SCATTER),
+        "ten_bins_uncompressed": ("The lists in ten bins, before Conf-GNNRec", _TEN_BINS),
+        "ten_bins_raw": ("The lists in ten bins, before calibration", _TEN_BINS),
+        "ten_bins_calibrated": ("The lists in ten bins, after calibration", _TEN_BINS),
+    },
+    "training": {
+        "learning": ("Learning curve", "If it is still improving at the end, raise the number of epochs."),
+    },
+}
 
 _HEADLINES = {
     "holds": "the confidence held",
@@ -29,9 +78,7 @@ _HEADLINES = {
 }
 
 
-def run_page(
-    result: Mapping[str, Any], curves: Mapping[str, Any], examples: pd.DataFrame, titles: Mapping[str, str]
-) -> str:
+def run_page(result: RunResult, curves: Curves, examples: pd.DataFrame, titles: Mapping[str, str]) -> str:
     """`examples` are the rows of `topk.tsv` that are to be shown."""
     figures = run_figures(curves, result["reliability"])
     return render(
@@ -40,7 +87,6 @@ def run_page(
         rows=result["rows"],
         tested=result["tested_lists"],
         event=event_sentences(result),
-        is_forecast=result["event"]["kind"] == "forecast",
         is_of_ratings=curves.get("event") == "rating",
         verdicts=result["verdict"],
         headlines=_HEADLINES,
@@ -80,7 +126,7 @@ def _threshold_cells(row: Mapping[str, float]) -> list[str]:
     ]
 
 
-def _window_rows(windows: Mapping[str, Any]) -> list[list[str]]:
+def _window_rows(windows: WindowSeries) -> list[list[str]]:
     rates, rows = windows["rates"], []
     for window in windows["sizes"]:
         shares = ["-", "-"]
@@ -107,12 +153,14 @@ def _list_cells(user: str, rows: pd.DataFrame, titles: Mapping[str, str]) -> Tex
     return TextTable(f"User {user}", ["Item", *(["Title"] if titles else []), "Confidence", "Hit"], cells)
 
 
-def _data_rows(data: Mapping[str, Any]) -> list[list[str]]:
-    rows = [[name.capitalize(), f"{data[name]:,}"] for name in ("users", "items", "events")]
-    rows.append(["Pairs with an event", _percent(data["density"])])
-    rows += [
-        [f"Events of the median {whose}", f"{data[f'median_events_of_{whose}']:,g}"]
-        for whose in ("user", "item")
+def _data_rows(data: DataSummary) -> list[list[str]]:
+    rows = [
+        ["Users", f"{data['users']:,}"],
+        ["Items", f"{data['items']:,}"],
+        ["Events", f"{data['events']:,}"],
+        ["Pairs with an event", _percent(data["density"])],
+        ["Events of the median user", f"{data['median_events_of_user']:,g}"],
+        ["Events of the median item", f"{data['median_events_of_item']:,g}"],
     ]
     if "lowest_rating" in data:
         rows.append(["Ratings", f"{data['lowest_rating']:g} to {data['highest_rating']:g}"])

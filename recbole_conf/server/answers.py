@@ -3,21 +3,36 @@
 from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 
-from recbole_conf.core.arrays import Columns
-from recbole_conf.core.errors import UserError
-from recbole_conf.server.schemas import Health, ListedItem, ListRequest, PairsRequest, SentEvent, SentPair
-from recbole_conf.server.sent_history import history_rows
-from recbole_conf.server.stated_event import Statements
-from recbole_conf.serving.asked import Asked
-from recbole_conf.serving.fitted import Fitted
-from recbole_conf.serving.given_ids import item_mask
-from recbole_conf.serving.predict import predictions_of
-from recbole_conf.serving.recommend import list_rules, lists_of
-from recbole_conf.serving.titles import titles_of
+from recbole_conf.config.errors import UserError
+from recbole_conf.config.types import DAY
+from recbole_conf.data.arrays import Columns
+from recbole_conf.data.clock import date_of, span_in_words
+from recbole_conf.recommender.asked import Asked
+from recbole_conf.recommender.lists import Lists
+from recbole_conf.recommender.recommender import Recommender
+from recbole_conf.recommender.request import Request
+from recbole_conf.server.schemas import (
+    Health,
+    ListedItem,
+    ListRequest,
+    PairsRequest,
+    SentEvent,
+    SentPair,
+    StatedEvent,
+)
+from recbole_conf.server.sent_values import SentValues
 
 _NOBODY = ""  # the id of no user
+_STRANGER = "The run knows nothing of this user, who gets the most popular items."
+_UNMEASURED = (
+    "The confidence is null: it was not measured for a user like this one. "
+    "In a forecast, a history of several events needs their timestamps."
+)
+_NOT_A_FORECAST = (
+    "The confidence is null: this run's is not the chance of what users do next. "
+    "Train with --horizon for that, or start the server with --held_out for this run's own figure."
+)
 
 
 class Answers:
@@ -26,65 +41,44 @@ class Answers:
     held_out: For a held-out run of timed data, give its confidence, although that is no forecast.
     """
 
-    def __init__(self, fitted: Fitted, digest: str, held_out: bool) -> None:
-        self._fitted, self._digest, self._held_out = fitted, digest, held_out
-        self._statements = Statements(fitted)
-
-    def recommend(self, request: ListRequest) -> dict[str, object]:
-        fitted, user = self._fitted, request.user or _NOBODY
-        allowed = self._allowed(request)
-        rules = list_rules(fitted, request.k, allowed, request.min_confidence, held_out=self._held_out)
-        rows = (
-            history_rows(fitted, [user] * len(request.history), request.history) if request.history else None
+    def __init__(self, recommender: Recommender, digest: str, held_out: bool) -> None:
+        self._recommender, self._task, self._digest, self._held_out = (
+            recommender,
+            recommender.task,
+            digest,
+            held_out,
         )
-        if rows is None or rows.empty:
-            asked, latest = Asked.by_id(fitted, np.array([user], object)), None
-        else:
-            asked, latest = Asked.with_events(fitted, rows), self._latest(rows)
-        lists = lists_of(fitted, asked, rules)
+        self._reader = SentValues(recommender)
 
-        [(_, recommender)] = asked.cases(fitted)
-        if not rules.shows_confidence:
-            event = self._statements.of_list_without_confidence(recommender is None, asked.n_skipped)
-        elif recommender is None:
-            event = self._statements.of_popular_list(asked.n_skipped)
-        else:
-            event = self._statements.of_list(bool(recommender.calibrators), latest, asked.n_skipped)
-        if fitted.titles:
-            lists["title"] = np.array(titles_of(fitted, lists["item_id"]), object)
+    def recommend(self, body: ListRequest) -> dict[str, object]:
+        """Every field of the body but the user is an option of a `Request`."""
+        options = dict(body)
+        request = Request(users=[options.pop("user") or _NOBODY], held_out=self._held_out, **options)
+        answer = self._recommender.answer(request, self._reader)
+        assert isinstance(answer, Lists)
+        lists = answer.columns()
         shown = {name: lists[name] for name in ListedItem.model_fields if name in lists}
-        return {"event": event, "items": _records(shown)}
+        return {"event": self._of_list(answer), "items": _records(shown)}
 
-    def predict(self, request: PairsRequest) -> dict[str, object]:
-        fitted, by_history = self._fitted, None
-        if request.history:
-            rows = history_rows(fitted, [event.user_id for event in request.history], request.history)
-            by_history = None if rows.empty else Asked.with_events(fitted, rows)
-        users = np.array([pair.user_id for pair in request.pairs], object)
-        items = np.array([pair.item_id for pair in request.pairs], object)
-        columns = {"user_id": users, "item_id": items} | predictions_of(fitted, users, items, by_history)
-        event = self._statements.of_pairs(by_history is not None, by_history.n_skipped if by_history else 0)
-        return {"event": event, "predictions": _records(columns)}
+    def predict(self, body: PairsRequest) -> dict[str, object]:
+        answer = self._recommender.answer(Request(**dict(body)), self._reader)
+        return {"event": self._of_pairs(answer.asked), "predictions": _records(answer.columns())}
 
     def health(self) -> Health:
-        event = self._statements.of_pairs(by_history=False, n_skipped=0)
+        event, model = self._of_pairs(None), self._recommender.setup.spec.name
         return Health(
-            status="ok",
-            model=self._fitted.spec.name,
-            run=self._digest,
-            as_of=event.as_of,
-            horizon_passed=event.horizon_passed,
+            status="ok", model=model, run=self._digest, as_of=event.as_of, horizon_passed=event.horizon_passed
         )
 
     def warm(self) -> None:
         """Answer one request of each sort, so that no caller waits for what is built at its first use."""
-        fitted, history = self._fitted, self._fitted.split.history
-        user, item = fitted.names.users.ids[history.users[0]], fitted.names.items.ids[history.items[0]]
+        data, history = self._recommender.data, self._task.history
+        user, item = data.users.ids[history.users[0]], data.items.ids[history.items[0]]
         self.recommend(ListRequest.model_construct(user=user))
         self.recommend(ListRequest.model_construct())
         pairs = [SentPair.model_construct(user_id=one, item_id=item) for one in (user, _NOBODY)]
         self.predict(PairsRequest.model_construct(pairs=pairs))
-        if kinds := fitted.settings.data.event_kinds:
+        if kinds := self._task.settings.data.event_kinds:
             event = SentEvent.model_construct(
                 item_id=item, kind=next(kind for kind in kinds if kinds[kind] == "hit")
             )
@@ -94,22 +88,43 @@ class Answers:
         with suppress(UserError):  # the run takes no history
             self.recommend(ListRequest.model_construct(user=user, history=[event]))
 
-    def _allowed(self, request: ListRequest) -> np.ndarray | None:
-        if request.items is None and request.exclude is None:
-            return None
-        only, never = (
-            None if ids is None else self._fitted.names.items.found(np.array(ids, object))
-            for ids in (request.items, request.exclude)
-        )
-        return item_mask(self._fitted, only, never)
+    def _of_list(self, lists: Lists) -> StatedEvent:
+        asked, recommender = lists.asked, self._recommender
+        [(_, scorer)] = asked.cases(recommender)
+        if not lists.shows_confidence:
+            return self._stated(
+                _NOT_A_FORECAST if scorer else f"{_STRANGER} {_NOT_A_FORECAST}", asked.n_skipped
+            )
+        if scorer:
+            sentence = self._task.about_new_items(asked.latest) if scorer.calibrators else _UNMEASURED
+            return self._stated(sentence, asked.n_skipped, asked.latest)
+        sentence = f"{_STRANGER} {recommender.about_strangers()}"
+        if (period := self._task.period()) and recommender.calibration.of_popular:
+            sentence += f" That time is the {span_in_words(period.length)} after {date_of(period.start)}."
+        return self._stated(sentence, asked.n_skipped)
 
-    def _latest(self, rows: pd.DataFrame) -> float | None:
-        """For a forecast, the time of the last event that joins the history."""
-        if not self._fitted.recommender.event.horizon:
-            return None
-        is_known = self._fitted.names.items.found(rows["item_id"].to_numpy(object)) > 0
-        times = rows["timestamp"].to_numpy()[is_known & rows["passes"].to_numpy()]
-        return None if np.isnan(times).all() else float(np.nanmax(times))
+    def _of_pairs(self, asked: Asked | None) -> StatedEvent:
+        n_skipped = asked.n_skipped if asked else 0
+        if self._recommender.scorer.ratings:
+            return self._stated(self._recommender.about_ratings(), n_skipped).model_copy(
+                update={"kind": "rating"}
+            )
+        return self._stated(self._task.sentence(by_history=bool(asked and asked.by_history)), n_skipped)
+
+    def _stated(self, sentence: str, n_skipped: int, latest: float | None = None) -> StatedEvent:
+        """`latest` is the time of the last event, if a request added to a history."""
+        period = self._task.period(latest)
+        if period and period.has_passed:
+            is_the_runs = period == self._task.period()
+            sentence += f" {self._recommender.staleness() if is_the_runs else 'That time has passed.'}"
+        return StatedEvent(
+            kind=self._task.kind,
+            sentence=sentence,
+            as_of=date_of(period.start) if period else None,
+            horizon_days=period.length / DAY if period else None,
+            horizon_passed=bool(period and period.has_passed),
+            skipped_events=n_skipped,
+        )
 
 
 def _records(columns: Columns) -> list[dict[str, object]]:

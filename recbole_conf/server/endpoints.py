@@ -1,14 +1,17 @@
-"""The HTTP application."""
+"""The HTTP application. It reads and writes JSON strictly, within a size, and with pydantic's fast parser."""
 
-from fastapi import FastAPI, Request
+from collections.abc import Callable, Coroutine, Mapping
+
+import jinja2
+import pydantic_core
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.routing import APIRoute
 
-from recbole_conf.core.errors import UserError
-from recbole_conf.core.version import __version__
-from recbole_conf.server.api_page import CONTENT_POLICY, api_page
+from recbole_conf.config import __version__
+from recbole_conf.config.errors import UserError
 from recbole_conf.server.guard import Guard
-from recbole_conf.server.json_bodies import JsonAnswer, JsonRoute
 from recbole_conf.server.newest_run import NewestRun
 from recbole_conf.server.schemas import (
     MOST_BYTES,
@@ -20,6 +23,8 @@ from recbole_conf.server.schemas import (
     Refusal,
 )
 
+CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
 _MOST_CAUSES = 5
 _REFUSALS = {
     400: "The body is not valid JSON.",
@@ -29,6 +34,50 @@ _REFUSALS = {
     415: "The Content-Type is not application/json.",
     422: "A value is not allowed, or the run cannot do what is asked.",
 }
+
+
+class JsonAnswer(JSONResponse):
+    """An empty number becomes null."""
+
+    def render(self, content: object) -> bytes:
+        return pydantic_core.to_json(content, inf_nan_mode="null")
+
+
+class _JsonRequest(Request):
+    async def body(self) -> bytes:
+        """The bytes are counted as they come, since a chunked body states no length."""
+        if not hasattr(self, "_body"):
+            if self.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+                raise HTTPException(415, "Send JSON, with the header 'Content-Type: application/json'.")
+            received = bytearray()
+            async for chunk in self.stream():
+                received += chunk
+                if len(received) > MOST_BYTES:
+                    raise HTTPException(413, f"The body may have at most {MOST_BYTES} bytes.")
+            self._body = bytes(received)
+        return self._body
+
+    async def json(self) -> object:
+        """Unlike the standard library's parser, this refuses NaN, lone surrogates and deep nesting."""
+        try:
+            return pydantic_core.from_json(await self.body(), allow_inf_nan=False, cache_strings="keys")
+        except ValueError as error:
+            raise HTTPException(400, f"The body is not valid JSON: {error}.") from None
+
+
+class JsonRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[object, object, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_strictly(request: Request) -> Response:
+            return await handle(_JsonRequest(request.scope, request.receive))
+
+        return handle_strictly
+
+
+def api_page(schema: Mapping[str, object]) -> str:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("recbole_conf.server"), autoescape=True)
+    return templates.get_template("api.html").render(schema)
 
 
 def application(run: NewestRun, token: str | None) -> FastAPI:

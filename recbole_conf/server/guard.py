@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from recbole_conf.core.errors import UserError
+from recbole_conf.config.errors import UserError
 
 LOOPBACK = "127.0.0.1"
 TOKEN_VARIABLE = "RECBOLE_CONF_TOKEN"

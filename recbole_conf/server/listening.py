@@ -14,15 +14,15 @@ import uvicorn
 from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 
-from recbole_conf.backend import patches
-from recbole_conf.core.errors import UserError
-from recbole_conf.io.writing import digest
+from recbole_conf.config import patches
+from recbole_conf.config.errors import UserError
+from recbole_conf.data.files.writing import digest
+from recbole_conf.runs.store.folder import RESULT
+from recbole_conf.runs.store.saved import open_run
 from recbole_conf.server.answers import Answers
 from recbole_conf.server.endpoints import application
 from recbole_conf.server.guard import TOKEN_VARIABLE, require_token
 from recbole_conf.server.newest_run import NewestRun
-from recbole_conf.store.folder import RESULT
-from recbole_conf.store.saved import open_run
 
 logger = logging.getLogger(__name__)
 
@@ -60,8 +60,8 @@ def tuned_process(threads: int) -> Iterator[None]:
 def warm_answers(
     folder: Path, held_out: bool = False, model: str | None = None, calibrator: str | None = None
 ) -> Answers:
-    fitted = open_run(folder, model, use_gpu=True, calibrator=calibrator).fitted
-    answers = Answers(fitted, digest(folder / RESULT)[:12], held_out)
+    recommender = open_run(folder, model, use_gpu=True, calibrator=calibrator).recommender
+    answers = Answers(recommender, digest(folder / RESULT)[:12], held_out)
     answers.warm()
     return answers
 

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from recbole_conf.core.errors import UserError
+from recbole_conf.config.errors import UserError
+from recbole_conf.runs.store.contents import CURVES, DATA, MODEL
+from recbole_conf.runs.store.folder import RESULT
 from recbole_conf.server.answers import Answers
-from recbole_conf.store.contents import CURVES, DATA, MODEL
-from recbole_conf.store.folder import RESULT
 
 logger = logging.getLogger(__name__)
 

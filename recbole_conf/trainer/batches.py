@@ -9,10 +9,9 @@ import torch
 from recbole.data.interaction import Interaction
 from recbole.utils import InputType
 
-from recbole_conf.backend.dataset import Dataset
-from recbole_conf.backend.shuffle import epoch_order
-from recbole_conf.core.errors import UserError
-from recbole_conf.core.pairs import PairSet
+from recbole_conf.config.errors import UserError
+from recbole_conf.data.dataset import Dataset
+from recbole_conf.data.pairs import PairSet
 from recbole_conf.model.pairwise import PREFERENCE
 
 logger = logging.getLogger(__name__)
@@ -221,3 +220,15 @@ def user_batches(config: Any, dataset: Dataset, model: Any) -> Batches:
 
 def rating_batches(config: Any, dataset: Dataset, model: Any) -> Batches:
     return RatingBatches(config, dataset)
+
+
+def epoch_order(size: int, generator: torch.Generator) -> torch.Tensor:
+    """The next epoch's permutation, as torch's `DataLoader` would draw it from `generator`.
+
+    The loader also draws a worker seed and a permutation that it discards. Drawing them too keeps a
+    stock model's batches, and so its figures, those of stock RecBole.
+    """
+    torch.empty((), dtype=torch.int64).random_(generator=generator)
+    order = torch.randperm(size, generator=generator)
+    torch.randperm(size, generator=generator)
+    return order

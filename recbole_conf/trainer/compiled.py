@@ -9,8 +9,8 @@ from torch import Tensor
 
 from recbole_conf.model.pairwise import GaussianHead
 from recbole_conf.trainer.gradient import Loss, Trainer
-from recbole_conf.trainer.pairwise_kernel import KNOTS_A_UNIT, REACH, Scratch, Weights, train
-from recbole_conf.trainer.triple_kernel import draw_triples, item_uses
+from recbole_conf.trainer.kernels.pairwise import KNOTS_A_UNIT, REACH, Scratch, Weights, train
+from recbole_conf.trainer.kernels.triples import draw_triples, item_uses
 
 _PLAIN = {"distribution": "uniform", "sample_num": 1, "dynamic": False}
 

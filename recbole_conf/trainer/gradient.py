@@ -12,13 +12,13 @@ from recbole.trainer import Trainer as StockTrainer
 from recbole.utils import ModelType, early_stopping
 from tqdm import tqdm
 
-from recbole_conf.core.errors import UserError
-from recbole_conf.metrics.keys import metric_of
-from recbole_conf.model.base import Recommender
+from recbole_conf.config import global_state
+from recbole_conf.config.errors import UserError
+from recbole_conf.data.arrays import State
+from recbole_conf.model.base import BackboneRecommender
 from recbole_conf.model.sequential.sasrec_plus import SASRecPlus
-from recbole_conf.trainer import randomness
-from recbole_conf.trainer.average import WeightAverage
-from recbole_conf.trainer.row_adam import RowAdam
+from recbole_conf.trainer.checkpoint import Checkpoint, TrainingRecord
+from recbole_conf.trainer.optimizers import RowAdam, WeightAverage
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,8 @@ class Trainer(StockTrainer):
 
     is_resumable = stops_early = True
     fuses_adam = False  # for a stock model. It is faster, but rounds differently
-    checkpoint: Any = None
+    valid_metric_bigger = True
+    checkpoint: Checkpoint | None = None
 
     def __init__(self, config: Any, model: Any) -> None:
         self.config, self.model, self.device, self.logger = config, model, config["device"], logger
@@ -43,11 +44,10 @@ class Trainer(StockTrainer):
         self.epochs: int = 1 if model.type == ModelType.TRADITIONAL else config["epochs"]
         self.eval_step: int = min(config["eval_step"], self.epochs) if self.epochs > 1 else 0
         self.valid_metric = config["valid_metric"].lower()
-        self.valid_metric_bigger = metric_of(self.valid_metric).greater_is_better
-        self.best_valid_score = -math.inf if self.valid_metric_bigger else math.inf
+        self.best_valid_score: float | None = None
         self.best_epoch, self.cur_step = 0, 0
         self.history: list[dict[str, float]] = []
-        self._best: tuple[dict[str, Any], dict[str, Any]] | None = None
+        self._best: tuple[State, State] | None = None
         self.generators: list[torch.Generator] = []  # those that order the batches
         self.optimizer = self._build_optimizer()
         self.average = WeightAverage(model, config["average_epochs"])
@@ -63,7 +63,7 @@ class Trainer(StockTrainer):
             if self.weight_decay or self.clip_grad_norm:
                 raise UserError("weight_decay and clip_grad_norm need dense gradients. Add --learner=adam.")
             return RowAdam(kwargs.get("params", self.model.parameters()), self.learning_rate)
-        if self.learner == "adam" and (self.fuses_adam or isinstance(self.model, Recommender)):
+        if self.learner == "adam" and (self.fuses_adam or isinstance(self.model, BackboneRecommender)):
             parameters = kwargs.get("params", self.model.parameters())
             return torch.optim.Adam(
                 parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True
@@ -110,7 +110,7 @@ class Trainer(StockTrainer):
             self.model.load_other_parameter(self._best[1])
             logger.info("Kept the weights of epoch %d of %d.", self.best_epoch, len(self.history))
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, object]:
         """All that the next epoch depends on."""
         return {
             "progress": [self.history, self.best_valid_score, self.best_epoch, self.cur_step],
@@ -118,10 +118,10 @@ class Trainer(StockTrainer):
             "best": self._best and self._best[0],
             "optimizer": self.optimizer and self.optimizer.state_dict(),
             "average": [self.average.steps, self.average.averages],
-            "random": randomness.state(self.generators, self.device),
+            "random": global_state.random_state(self.generators, self.device),
         }
 
-    def load_state(self, state: dict[str, Any]) -> None:
+    def load_state(self, state: State) -> None:
         self.history, self.best_valid_score, self.best_epoch, self.cur_step = state["progress"]
         self.model.load_state_dict(state["weights"])
         self._best = state["best"] and (state["best"], {})
@@ -129,10 +129,9 @@ class Trainer(StockTrainer):
             self.optimizer.load_state_dict(state["optimizer"])
         self.average.steps, averages = state["average"]
         self.average.averages = [average.to(self.device) for average in averages]
-        randomness.restore(state["random"], self.generators, self.device)
+        global_state.restore_random_state(state["random"], self.generators, self.device)
 
-    def summary(self) -> dict[str, Any]:
-        """What `result.json` records of the training."""
+    def summary(self) -> TrainingRecord:
         return {"epochs": len(self.history), "best_epoch": self.best_epoch, "history": self.history}
 
     def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:
@@ -162,16 +161,19 @@ class Trainer(StockTrainer):
         return loss
 
     def _validates(self, epoch: int) -> bool:
-        is_our_last = epoch == self.epochs and isinstance(self.model, Recommender)  # RecBole would lose it
+        is_our_last = epoch == self.epochs and isinstance(
+            self.model, BackboneRecommender
+        )  # RecBole would lose it
         # A model that needs `min_epochs` starts out like popularity, and on some data nothing later beats that.
         may_be_best = epoch == 1 and self.config["min_epochs"] > 0
         return bool(self.eval_step) and (epoch % self.eval_step == 0 or is_our_last or may_be_best)
 
     def _note(self, score: float, epoch: int) -> bool:
         """Keep the weights if `score` is the best so far. Returns whether to stop."""
+        worst = -math.inf if self.valid_metric_bigger else math.inf
         self.best_valid_score, self.cur_step, stop, improved = early_stopping(
             round(score, self.config["metric_decimal_place"]),
-            self.best_valid_score,
+            worst if self.best_valid_score is None else self.best_valid_score,
             self.cur_step,
             self.config["stopping_step"],
             self.valid_metric_bigger,
@@ -214,3 +216,12 @@ class FusingTrainer(Trainer):
     @staticmethod
     def suits(config: Any) -> bool:
         return config["learner"] == "adam"
+
+
+class ClosedFormTrainer(Trainer):
+    def _build_optimizer(self, **kwargs: Any) -> None:
+        return None
+
+    def _train_epoch(self, train_data: Any, epoch_idx: int, loss_func: Loss | None = None) -> float:
+        self.model.fit()
+        return 0.0

@@ -9,12 +9,11 @@ from recbole.data.interaction import Interaction
 from recbole.data.transform import construct_transform
 from recbole.utils import InputType
 
-from recbole_conf.backend.dataset import Dataset
-from recbole_conf.core.errors import UserError
-from recbole_conf.core.pairs import PairSet, spans
-from recbole_conf.model.sequential.fields import prefix_fields
+from recbole_conf.config.errors import UserError
+from recbole_conf.data.dataset import Dataset
+from recbole_conf.data.pairs import PairSet, spans
 from recbole_conf.model.sequential.sasrec_plus import FIRST_TAKEN, NEXT_ITEMS
-from recbole_conf.model.sequential.sequences import Sequences
+from recbole_conf.model.sequential.sequences import Sequences, prefix_fields
 from recbole_conf.trainer.batches import Batches, NegativeBatches, PlainBatches, needs_negatives
 
 _POSITION = "position in its sequence"

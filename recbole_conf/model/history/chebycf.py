@@ -8,12 +8,12 @@ from numpy.polynomial.chebyshev import chebinterpolate
 from scipy import sparse
 from torch import Tensor
 
-from recbole_conf.core.events import Events
-from recbole_conf.core.queries import Queries
+from recbole_conf.config.checking import Section
+from recbole_conf.config.types import Count, Maybe, Positive, Share, Weight
+from recbole_conf.data.events import Events
+from recbole_conf.data.queries import Queries
 from recbole_conf.model.history import matrices
-from recbole_conf.model.history.history_model import HistoryModel, Scoring
-from recbole_conf.settings.checking import Section
-from recbole_conf.settings.types import Count, Maybe, Positive, Share, Weight
+from recbole_conf.model.history.base import HistoryModel, Scoring
 
 _COLUMNS_AT_ONCE, _DETAILED_AT_ONCE = 64, 16  # few enough for the tables to stay in the processor's cache
 _ITEMS_FOR_EACH_VECTOR, _RANKS = 80, (8, 512)

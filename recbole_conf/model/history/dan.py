@@ -8,14 +8,15 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from recbole_conf.core.events import Events
-from recbole_conf.core.queries import Queries
-from recbole_conf.model.history import link_kernel, matrices
-from recbole_conf.model.history.gram import gram_of, inverse_columns
-from recbole_conf.model.history.history_model import HistoryModel, Scoring
-from recbole_conf.model.history.link_kernel import rows_of
-from recbole_conf.settings.checking import Section
-from recbole_conf.settings.types import Count, Dropout, Maybe, Positive, Share
+from recbole_conf.config.checking import Section
+from recbole_conf.config.types import Count, Dropout, Maybe, Positive, Share
+from recbole_conf.data.events import Events
+from recbole_conf.data.queries import Queries
+from recbole_conf.model.history import matrices
+from recbole_conf.model.history.base import HistoryModel, Scoring
+from recbole_conf.model.history.matrices import gram_of, inverse_columns
+from recbole_conf.model.kernels import links
+from recbole_conf.model.kernels.links import rows_of
 
 _CORE_SHARE = 8  # a block holds this many times the items that it is solved for
 _STRONG_LINKS = 100  # for each item, on average
@@ -64,16 +65,14 @@ class DAN(HistoryModel):
             histories = matrices.history_matrix(queries, everyone, self.own.recent_items)
             if isinstance(self.weights, np.ndarray):
                 return matrices.times_dense(histories, torch.from_numpy(self.weights))
-            return torch.from_numpy(
-                link_kernel.product(rows_of(histories), rows_of(self.weights), self.n_items)
-            )
+            return torch.from_numpy(links.product(rows_of(histories), rows_of(self.weights), self.n_items))
 
         return score
 
     def details(self, everyone: Events, queries: Queries, items: Tensor, weights: Tensor) -> list[Tensor]:
         """Sums of powers of the strong weights from the history, which tell one close link from many loose ones."""
         histories = matrices.history_matrix(queries, everyone, self.own.recent_items)
-        sums = link_kernel.power_sums(rows_of(histories), rows_of(self._strong_links), items.numpy())
+        sums = links.power_sums(rows_of(histories), rows_of(self._strong_links), items.numpy())
         roots = torch.from_numpy(sums) ** (1 / torch.tensor([1, 2, 4]))
         return list((roots + 1e-3).log().unbind(2))
 

@@ -2,11 +2,14 @@
 
 import numpy as np
 import torch
-from scipy import sparse
+from scipy import linalg, sparse
 from torch import Tensor
 
-from recbole_conf.core.events import Events
-from recbole_conf.core.queries import Queries
+from recbole_conf.config.errors import UserError
+from recbole_conf.data.events import Events
+from recbole_conf.data.queries import Queries
+
+_ROWS_AT_ONCE = 256
 
 
 def liked_entries(queries: Queries, everyone: Events) -> tuple[np.ndarray, np.ndarray]:
@@ -88,3 +91,25 @@ def right_singular_vectors(
     squares, turn = squares.flip(0)[:rank], turn.flip(1)[:, :rank]
     is_real = squares > 1e-6  # beyond the matrix's own rank, a vector is rounding noise
     return squares[is_real].sqrt().float(), basis @ turn[:, is_real].float()
+
+
+def gram_of(by_item: sparse.csr_array) -> np.ndarray:
+    """A A', dense."""
+    from recbole_conf.model.kernels import links  # serving needs no numba
+
+    return links.product(links.rows_of(by_item), links.rows_of(by_item.T.tocsr()), by_item.shape[0])
+
+
+def inverse_columns(matrix: np.ndarray, count: int) -> np.ndarray:
+    """The first columns of a positive definite matrix's inverse, by Cholesky, which overwrites the matrix."""
+    factorise, solve, invert = linalg.get_lapack_funcs(("potrf", "potrs", "potri"), (matrix,))
+    factor, failure = factorise(matrix.T, lower=False, overwrite_a=True)
+    if failure:
+        raise UserError("The items' matrix cannot be inverted. Raise reg_weight.")
+    if count < len(matrix):
+        return solve(factor, np.eye(len(matrix), count, dtype=matrix.dtype, order="F"), overwrite_b=True)[0]
+    inverse = invert(factor, overwrite_c=True)[0].T  # only its lower triangle is filled
+    for start in range(0, count, _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        inverse[rows, start:] += np.triu(inverse[start:, rows].T, 1)
+    return inverse

@@ -5,8 +5,8 @@ from recbole.model.abstract_recommender import SequentialRecommender
 from recbole.model.sequential_recommender import gru4reccpr, sasreccpr
 from torch import Tensor
 
-from recbole_conf.backend.config import Config
-from recbole_conf.backend.dataset import Dataset
+from recbole_conf.config.recbole_config import Config
+from recbole_conf.data.dataset import Dataset
 
 
 class _MendedCPR(SequentialRecommender):

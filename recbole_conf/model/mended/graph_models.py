@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from recbole.model.general_recommender import gcmc, ncl, ngcf, sgl, spectralcf
+from recbole.model.general_recommender import gcmc, lightgcn, ncl, ngcf, sgl, spectralcf
 from torch import Tensor
 
+from recbole_conf.model.base import Caching, Tables
+from recbole_conf.model.graph import Graph
 from recbole_conf.model.sparse import Sparse
 
 
@@ -82,3 +84,33 @@ class GCMC(gcmc.GCMC):
 class SGL(sgl.SGL):
     def csr2tensor(self, matrix: Any) -> FixedMatrix:
         return FixedMatrix(super().csr2tensor(matrix))
+
+
+class LightGCN(lightgcn.LightGCN, Caching):
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.graph = Graph(dataset)
+
+    def get_norm_adj_mat(self) -> torch.Tensor:
+        return torch.zeros(0)  # the stock matrix takes seconds to build, and `graph` replaces it
+
+    def forward(self) -> Tables:
+        weights = self.user_embedding.weight, self.item_embedding.weight
+        return self.once(lambda: self.graph.smooth(*weights, self.n_layers))
+
+    def calculate_loss(self, interaction: Any) -> torch.Tensor:
+        """Stock's, with each table read once: the gradient of every reading is as large as the table."""
+        users = interaction[self.USER_ID]
+        items = torch.cat([interaction[self.ITEM_ID], interaction[self.NEG_ITEM_ID]])
+
+        def of_batch(user_table: torch.Tensor, item_table: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            return user_table.index_select(0, users), *item_table.index_select(0, items).chunk(2)
+
+        user, own, rival = of_batch(*self.forward())
+        embeddings = of_batch(self.user_embedding.weight, self.item_embedding.weight)
+        loss = self.mf_loss(torch.linalg.vecdot(user, own), torch.linalg.vecdot(user, rival))
+        return loss + self.reg_weight * self.reg_loss(*embeddings, require_pow=self.require_pow)
+
+    def full_sort_predict(self, interaction: Any) -> torch.Tensor:
+        users, items = self.forward()
+        return (users[interaction[self.USER_ID]] @ items.T).view(-1)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_conf.calibration.hit_features import Circumstances, hide
-from recbole_conf.core.arrays import Places
-from recbole_conf.core.protocols import Scores
+from recbole_conf.calibration.scorer import Scores, hide
+from recbole_conf.data.arrays import Columns, Places
 
 _RANK_OFFSET = 3  # a member's vote for an item is 1 / (this + its rank)
 _FILLING_VOTE = 1e-6
@@ -36,7 +35,12 @@ class Shortlist:
 
     @classmethod
     def of(
-        cls, scores: Sequence[Scores], closed: Places, circumstances: Circumstances, size: int
+        cls,
+        scores: Sequence[Scores],
+        closed: Places,
+        pair_features: Callable[[Places], Columns],
+        user_features: Columns,
+        size: int,
     ) -> Shortlist:
         """From each member's scores, which are changed. No list holds the `closed` places."""
         opinions = [_Opinion(own.values, closed, size) for own in scores]
@@ -54,11 +58,21 @@ class Shortlist:
         of_pairs += [column for own in scores if own.details for column in own.details(items, shares)]
         of_pairs += [
             torch.from_numpy(column).view_as(items)
-            for column in circumstances.of_pairs(rows, items.numpy().ravel()).values()
+            for column in pair_features((rows, items.numpy().ravel())).values()
         ]
         of_users = [column for opinion in opinions for column in opinion.of_users()]
-        of_users += map(torch.from_numpy, circumstances.of_users.values())
+        of_users += map(torch.from_numpy, user_features.values())
         return cls(items, _stacked(of_pairs), _stacked(of_users), below)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackScores(Scores):
+    shortlist: Shortlist
+
+
+def last_log_odds(log_odds: Tensor, is_filled: Tensor) -> Tensor:
+    """Of each user's last candidate."""
+    return log_odds.masked_fill(~is_filled, 0).amin(dim=1)
 
 
 def _best(values: Tensor, count: int) -> tuple[Tensor, Tensor]:

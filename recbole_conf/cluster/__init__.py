@@ -1,1 +1,0 @@
-"""Doing the parts of a job in this process or on a Dask cluster."""

@@ -1,1 +1,0 @@
-"""The types that every layer shares. They need numpy and pandas alone."""

@@ -1,0 +1,1 @@
+"""Reading users' tables in any form, and writing files safely."""

@@ -1,1 +1,0 @@
-"""Benchmarks: many runs, then statistics."""

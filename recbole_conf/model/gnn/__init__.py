@@ -1,0 +1,1 @@
+"""Graph attention, the knowledge-aware backbones, and Conf-GNNRec around them."""

@@ -1,0 +1,1 @@
+"""The models that predict a rating and its distribution."""

@@ -1,0 +1,166 @@
+"""What a stack's networks learn from, and the samples for its calibrators that follow from that.
+
+The calibrators get each user's scores from the network that did not see that user.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_conf.calibration.calibrated import Assessment, CalibratedScorer
+from recbole_conf.calibration.classic import LOG_ODDS, RAW_SCORE
+from recbole_conf.calibration.samples import Reranker, Sample, are_misses, band_width_at, labelled_pairs
+from recbole_conf.data.arrays import Columns, concatenate, uniform
+from recbole_conf.model.stack.combiner import PARTS, Combiner
+from recbole_conf.model.stack.shortlist import Shortlist, StackScores, last_log_odds
+from recbole_conf.task.folds import Fold, UserSample
+
+_PARTING, _THINNING = 10, 11  # salts
+_KEPT = "kept/"  # marks a sample's columns [users, slots] that calibrators read as they are
+
+
+@dataclass(frozen=True)
+class StackReranker(Reranker):
+    """Attributes:
+    combiner: Without one, the members' votes order the candidates.
+    parts: If given, each user is scored only by the network that did not learn from their part.
+    """
+
+    learns = True
+
+    combiner: Combiner | None = None
+    parts: np.ndarray | None = None
+
+    def log_odds(self, shortlist: Shortlist, users: np.ndarray) -> Tensor:
+        if self.combiner is None:
+            return shortlist.of_pairs[..., 0]
+        parts = None if self.parts is None else self.parts[users]
+        return self.combiner.log_odds(shortlist.of_pairs, shortlist.of_users, parts)
+
+    def sample(self, scorer: CalibratedScorer, fold: Fold, chosen: UserSample) -> Sample:
+        """`candidates` has a row for each chosen user, and `others` one for some of their other items."""
+        parts, candidates, others = _parts_of(fold, chosen.leaves_spare_users), [], []
+        for first_row, assessment in scorer.assessments(fold.history, chosen.users):
+            users = assessment.queries.users
+            of_users = {
+                "part": parts[users],
+                "weight": chosen.weights[users],
+                "key": chosen.keys[users].view(np.int64),
+            }
+            candidates.append(found := _candidates(assessment, fold) | of_users)
+
+            pairs = labelled_pairs(assessment, fold, chosen)
+            rows, votes = pairs.pop("row"), torch.from_numpy(found["of_pairs"][..., 0])
+            below = (
+                pairs[RAW_SCORE] - last_log_odds(votes, torch.from_numpy(found["is_filled"])).numpy()[rows]
+            )
+            pairs |= {"row": rows + first_row, "below": below}
+            others.append({name: values[below < 0] for name, values in pairs.items()})
+        return {"candidates": concatenate(candidates), "others": concatenate(others)}
+
+    def spare_sample(self, scorer: CalibratedScorer, fold: Fold, depth: int) -> Columns:
+        assessments = scorer.assessments(fold.history, fold.spare_users)
+        return concatenate([_candidates(assessment, fold) for _, assessment in assessments])
+
+    def fitted(self, samples: Sequence[Sample], seed: int) -> StackReranker:
+        windows = [sample["candidates"] for sample in samples]
+        slots = max(window["hit"].shape[1] for window in windows)
+        return StackReranker(
+            Combiner.fit(concatenate([_with_slots(window, slots) for window in windows]), seed)
+        )
+
+    def hits_in(self, sample: Sample) -> Columns:
+        candidates, others = sample["candidates"], dict(sample["others"])
+        log_odds, ranks = self._ranked(candidates)
+        widths = band_width_at(ranks)
+        chance = uniform(candidates["key"].view(np.uint64)[:, None] + ranks.astype(np.uint64), _THINNING)
+        is_taken = candidates["counts"] & (candidates["hit"] | (chance < 1 / widths))
+        weights = candidates["weight"][:, None] / np.where(candidates["hit"], widths, 1)
+        of_candidates = _features(candidates, log_odds, ranks, is_taken) | {"weight": weights[is_taken]}
+
+        last = last_log_odds(torch.from_numpy(log_odds), torch.from_numpy(candidates["is_filled"])).numpy()
+        others[RAW_SCORE] = others[LOG_ODDS] = last[others.pop("row")] + others.pop("below")
+        return concatenate([of_candidates, others])
+
+    def lists_in(self, spare_sample: Columns, depth: int) -> Columns:
+        log_odds, ranks = self._ranked(spare_sample)
+        places = _ranks(np.where(spare_sample["counts"], log_odds, -np.inf))
+        is_listed = spare_sample["counts"] & (places <= depth)
+        labels = {
+            "row": np.nonzero(is_listed)[0],
+            "rank": places[is_listed],
+            "item": spare_sample["item"][is_listed],
+        }
+        return _features(spare_sample, log_odds, ranks, is_listed) | labels
+
+    def cross_fitted(self, fold: Fold, leaves_spare_users: bool) -> StackReranker:
+        return replace(self, parts=_parts_of(fold, leaves_spare_users))
+
+    def state(self) -> dict[str, Tensor] | None:
+        return dict(self.combiner.state_dict()) if self.combiner else None
+
+    def restored(self, state: Mapping[str, Tensor] | None) -> StackReranker:
+        return StackReranker(Combiner.restore(state) if state else None)
+
+    def _ranked(self, candidates: Columns) -> tuple[np.ndarray, np.ndarray]:
+        assert self.combiner is not None
+        of_pairs, of_users = (torch.from_numpy(candidates[name]) for name in ("of_pairs", "of_users"))
+        log_odds = self.combiner.log_odds(of_pairs, of_users, candidates.get("part")).numpy()
+        return log_odds, _ranks(np.where(candidates["is_filled"], log_odds, -np.inf))
+
+
+def _parts_of(fold: Fold, leaves_spare_users: bool) -> np.ndarray:
+    """Each user's part; -1 for a spare one, whom no network sees."""
+    parts = (uniform(fold.user_keys, _PARTING) * PARTS).astype(np.int64)
+    return np.where(leaves_spare_users & fold.is_spare, -1, parts)
+
+
+def _candidates(assessment: Assessment, fold: Fold) -> Columns:
+    assert isinstance(assessment.scores, StackScores)
+    shortlist = assessment.scores.shortlist
+    items = shortlist.items.numpy()
+    rows = np.repeat(np.arange(len(items)), items.shape[1])
+    pairs = assessment.queries.users[rows], items.ravel()
+    is_hit = fold.relevant.contains(*pairs)
+    features = assessment.features(rows, items.ravel(), np.zeros(len(rows), np.float32))
+    slots = {
+        "hit": is_hit,
+        "counts": (is_hit | are_misses(fold, *pairs)) & (pairs[1] > 0),
+        "item": pairs[1],
+    }
+    slots |= {_KEPT + name: values.astype(np.float32) for name, values in features.items()}
+    return {name: values.reshape(items.shape) for name, values in slots.items()} | {
+        "of_pairs": shortlist.of_pairs.numpy(),
+        "of_users": shortlist.of_users.numpy(),
+        "is_filled": items > 0,
+    }
+
+
+def _with_slots(candidates: Columns, slots: int) -> Columns:
+    """What the networks learn from. A small catalogue that grows leaves the earlier windows fewer slots."""
+    found = {name: candidates[name] for name in ("of_pairs", "of_users", "hit", "counts", "weight", "part")}
+    if lacking := slots - found["hit"].shape[1]:
+        more = (0, 0), (0, lacking)
+        found |= {name: np.pad(found[name], more) for name in ("hit", "counts")}
+        found["of_pairs"] = np.pad(found["of_pairs"], (*more, (0, 0)), "edge")
+    return found
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return 1 + np.argsort(np.argsort(-values, kind="stable"))
+
+
+def _features(candidates: Columns, log_odds: np.ndarray, ranks: np.ndarray, chosen: np.ndarray) -> Columns:
+    kept = {name.removeprefix(_KEPT): values for name, values in candidates.items() if name.startswith(_KEPT)}
+    slots = kept | {
+        "log_rank": np.log(ranks),
+        LOG_ODDS: log_odds,
+        RAW_SCORE: log_odds,
+        "hit": candidates["hit"],
+    }
+    return {name: values[chosen] for name, values in slots.items()}

@@ -1,0 +1,1 @@
+"""The table of models. Listing them imports no torch."""

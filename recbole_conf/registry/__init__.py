@@ -1,1 +1,0 @@
-"""One table of models. Listing them imports no torch."""

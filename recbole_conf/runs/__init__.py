@@ -1,0 +1,1 @@
+"""Carrying out a plan, the run folder, updates and Dask."""

@@ -1,0 +1,149 @@
+"""A finished run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from recbole_conf.data.files.table import TableSource
+from recbole_conf.data.files.title_file import TitleSource
+from recbole_conf.evaluator.audit import Audit
+from recbole_conf.recommender.promise import Promise, promise
+from recbole_conf.recommender.reader import Reader
+from recbole_conf.recommender.request import Request
+from recbole_conf.runs.audit import audit_run
+from recbole_conf.runs.store.saved import SavedRun
+from recbole_conf.runs.update import update_run
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Run(SavedRun):
+    """`path` is the run folder, `result` the contents of its `result.json`, and `curves` of `curves.json`."""
+
+    @property
+    def model(self) -> Any:
+        """The trained torch module."""
+        return self.recommender.model.module
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The test metrics. `result["valid"]` has those of the validation rows."""
+        return self.result["test"]
+
+    def predict(
+        self, pairs: TableSource | Iterable[tuple[object, object]], history: TableSource | None = None
+    ) -> pd.DataFrame:
+        """A row for each (user, item), in their order. `pairs` is a frame, a list of pairs or a file.
+
+        Args:
+            history: A file or frame of events. Its users, new or known, are scored with those events.
+        """
+        return _joined(self.frames(Request(pairs=pairs, history=history)))
+
+    def recommend(
+        self,
+        users: object = None,
+        k: int = 10,
+        min_confidence: float | None = None,
+        min_precision: float | None = None,
+        risk: float = 0.1,
+        held_out: bool = False,
+        history: TableSource | None = None,
+        items: object = None,
+        exclude: object = None,
+        titles: TitleSource | None = None,
+        scheduler: str | None = None,
+    ) -> pd.DataFrame:
+        """Up to `k` items that each user has not had; by default for all users.
+
+        Args:
+            min_confidence: Leave out the items with a lower confidence.
+            min_precision: Choose that threshold so that the lists have this mean precision; see `promise`.
+            held_out: For a held-out run of timed data, give its confidence, although that is no forecast.
+            history: A file or frame of events. Only its users get lists, and a known user's are added to their own.
+            items: The only items that a list may hold, as ids, or as a file or frame that lists them.
+            exclude: Likewise, items that no list may hold.
+            titles: A file, frame or mapping of items' names, for the column `title`, over those that the run has.
+            scheduler: The address of a Dask cluster, on which the lists are then made.
+        """
+        request = Request(
+            None, users, k, min_confidence, min_precision, risk, held_out, history, items, exclude, titles
+        )
+        return _joined(self.frames(request, scheduler=scheduler))
+
+    def promise(
+        self,
+        min_precision: float,
+        k: int = 10,
+        risk: float = 0.1,
+        held_out: bool = False,
+        items: object = None,
+        exclude: object = None,
+    ) -> Promise:
+        """The confidence threshold that gives `min_precision`, except with chance `risk`, in lists so filtered.
+
+        Raises:
+            UserError: The validation rows cannot support that level.
+        """
+        request = Request(k=k, min_precision=min_precision, risk=risk, held_out=held_out)
+        return promise(self.recommender, request, Reader(self.recommender).allowed(items, exclude))
+
+    def update(
+        self,
+        events: TableSource,
+        output_dir: str | PathLike[str],
+        refit: bool = False,
+        pair_loss: type | str | None = None,
+        titles: TitleSource | None = None,
+    ) -> Run:
+        """Write and return a new run, which has these events too. This one is left as it is.
+
+        Args:
+            events: A file or a frame. An event that the run has already counts once.
+            refit: Also train again, from the old weights.
+            pair_loss: For that, your own loss, if the run was trained with one.
+            titles: A file, frame or mapping of items' names, which are laid over those that the run has.
+        """
+        return Run(
+            **vars(update_run(self, events, Path(output_dir).expanduser(), refit, pair_loss, titles=titles))
+        )
+
+    def audit(
+        self,
+        events: TableSource,
+        lists: TableSource | None = None,
+        output_dir: str | PathLike[str] | None = None,
+        recalibrate: bool = False,
+        k: int = 10,
+        tolerance: float = 1.25,
+        ratings_only: bool = False,
+    ) -> Audit:
+        """Hold the run's confidence against events that it never saw.
+
+        Args:
+            events: A file or a frame. For a forecast, they must cover its horizon.
+            lists: The lists that were sent; by default the run's own, of length `k`, for all its users.
+            output_dir: Where the page goes. Without it, nothing is written.
+            recalibrate: Also write a new run there, whose calibrators are fitted to the events.
+            tolerance: The audit passes unless stated over observed is clearly outside 1 / this to this.
+            ratings_only: The events are ratings of items that were shown, and not all that users did.
+        """
+        folder = None if output_dir is None else Path(output_dir).expanduser()
+        return audit_run(self, events, lists, folder, recalibrate, k, tolerance, ratings_only)
+
+    def figures(self) -> dict[str, Figure]:
+        """The report's figures by name. `figure.savefig("name.pdf")` writes one as PDF or SVG."""
+        from recbole_conf.report.figures import run_figures  # matplotlib is slow to import
+
+        return run_figures(self.curves, self.result.get("reliability", {}))
+
+
+def _joined(blocks: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    first, *others = blocks
+    return pd.concat([first, *others], ignore_index=True) if others else first

@@ -1,0 +1,1 @@
+"""The run folder, and the migrations from its earlier formats."""

@@ -1,0 +1,127 @@
+"""A new run from an old one and the events since."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from recbole_conf.config import global_state, patches
+from recbole_conf.config.errors import UserError
+from recbole_conf.config.global_state import deterministic
+from recbole_conf.config.own_code import as_source, is_source
+from recbole_conf.data.files.table import TableSource
+from recbole_conf.data.files.title_file import TitleSource
+from recbole_conf.data.files.writing import write_table
+from recbole_conf.model.setup import Setup
+from recbole_conf.model.table.models import GIVEN
+from recbole_conf.recommender.promise import lists_to_keep
+from recbole_conf.recommender.reader import Reader
+from recbole_conf.recommender.recommender import Recommender
+from recbole_conf.recommender.request import Request
+from recbole_conf.report.summary import RunResult
+from recbole_conf.runs.audit import write_audit
+from recbole_conf.runs.carry_out import Findings, Site, carry_out
+from recbole_conf.runs.more_events import MoreEvents
+from recbole_conf.runs.pending import audited_if_due
+from recbole_conf.runs.store import folder
+from recbole_conf.runs.store.saved import SavedRun, save_run
+from recbole_conf.task.plan import Plan, Stage
+from recbole_conf.trainer.checkpoint import TrainingRecord
+
+logger = logging.getLogger(__name__)
+
+_USERS_OF_THE_LEVEL = 2000
+
+
+@global_state.borrowed()
+@patches.quiet()
+def update_run(
+    old: SavedRun,
+    events: TableSource,
+    output_dir: Path,
+    refit: bool = False,
+    pair_loss: type | str | None = None,
+    form: Mapping[str, object] | None = None,
+    titles: TitleSource | None = None,
+) -> SavedRun:
+    """`Run.update` says what the arguments mean. `form` holds settings for how the events are written."""
+    old.check_successor(output_dir, "An update")
+    if refit:
+        _require_refittable(old.recommender.setup, pair_loss)
+    more = MoreEvents.read(reader := Reader(old.recommender, form), events)
+    more = replace(more, data=more.data.with_titles(reader.titles(titles, more.data.items)))
+    calibration, audit = audited_if_due(old.recommender, more.task.history, old.audit_title)
+    before = old.recommender.calibrated(calibration)
+    recommender = _refitted(before, more, old.result["training"]) if refit else _moved_on(before, more)
+
+    record: dict[str, object] = {
+        "from": old.path.absolute().name,
+        "refit": refit,
+        "audit": audit and audit.verdict,
+        **more.counts,
+    }
+    result = old.result | RunResult(
+        event=recommender.event_record(), updates=[*old.result["updates"], record]
+    )
+    with folder.appearing_whole(output_dir) as path:
+        old.copy_tables(path)
+        number = len(list(old.path.glob("split/update-*.tsv"))) + 1
+        write_table(path / f"split/update-{number}.tsv", more.data.names.frame(more.added))
+        if audit:
+            write_audit(path, audit, is_recalibrated=True)
+        saved = save_run(path, recommender, result, old.curves)
+    return replace(saved, path=output_dir)
+
+
+def _moved_on(old: Recommender, more: MoreEvents) -> Recommender:
+    """The same model, which from now on scores every user by their history if it can."""
+    if not old.setup.takes_histories:
+        logger.warning(
+            "%s knows users by their ids. It learns nothing from the new events, and new users get the popular "
+            "list, until an update with --refit.",
+            old.setup.spec.name,
+        )
+    new, calibration = Recommender.of(old.model, more.data, more.task), old.calibration
+    scorer = old.scorer if new.own_case == old.own_case else old.history_scorers["usual"]
+    kept = (
+        lists_to_keep(old, scorer)
+        or calibration[new.own_case].kept_lists
+        or calibration[old.own_case].kept_lists
+    )
+    return new.calibrated(calibration.with_kept_lists(new.own_case, kept))
+
+
+def _refitted(old: Recommender, more: MoreEvents, training: TrainingRecord) -> Recommender:
+    """A model of all the events, which starts from the old one's weights and trains for as many epochs."""
+    kept = lists_to_keep(old, old.scorer) or old.calibration["known"].kept_lists
+    earlier = Findings(old.calibrated(old.calibration.with_kept_lists("known", kept)), training, [])
+    data = replace(more.data, events=more.task.history).caught_up()
+    plan = Plan([Stage("update", data, more.task)])
+    with deterministic(old.settings.run.reproducibility):
+        new = carry_out(plan, old.setup, Site(), earlier).recommender
+    if data.events is not more.data.events:  # the calibrators know the items by the training rows alone
+        new = Recommender.of(new.model, replace(data, events=more.data.events), new.task, new.calibration)
+    if new.task.spans_fits or not new.scorer.calibrators:
+        return new
+    # This calibrator was not made for the scores of another fit, so it is kept at its level.
+    users = np.random.default_rng(0).permutation(old.data.users.ids[1:])[:_USERS_OF_THE_LEVEL]
+    before = _moved_on(old, more) if old.setup.takes_histories else old
+    return new.at_level(_stated(new, users), _stated(before, users))
+
+
+def _stated(recommender: Recommender, users: np.ndarray) -> np.ndarray:
+    confidence = recommender.answer(Request(users=users, held_out=True)).columns()["confidence"]
+    return confidence[~np.isnan(confidence)]
+
+
+def _require_refittable(setup: Setup, pair_loss: type | str | None) -> None:
+    """No class is imported that only the folder names."""
+    if setup.spec is GIVEN:
+        raise UserError("This run holds scores that were made elsewhere, so there is no model to refit.")
+    stored = setup.settings.flat().get("pair_loss")
+    if is_source(stored) and as_source(pair_loss) != stored:
+        raise UserError(f"This run was trained with your own loss. Name it again: --pair_loss={stored}.")
+    if any(is_source(member.settings.flat().get("pair_loss")) for member in setup.members):
+        raise UserError("A member of this run names a class as its loss, which a stack cannot have.")

@@ -1,1 +1,0 @@
-"""Predictions and recommendations from a fitted model, with original ids."""

@@ -1,1 +1,0 @@
-"""Typed settings, and the YAML and flags that they come from."""

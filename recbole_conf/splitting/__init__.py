@@ -1,1 +1,0 @@
-"""Which rows a model learns from, and which it is held against."""

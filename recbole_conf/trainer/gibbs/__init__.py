@@ -1,0 +1,1 @@
+"""Fitting CBPMF and CBPMFPlus by Gibbs sampling."""

@@ -1,1 +1,0 @@
-"""A new run from an old one and the events since."""
