@@ -5,7 +5,7 @@ import torch
 from benchmarks.speed import Bench
 from recbole_conf.trainer.gibbs.conditionals import draw_normal
 from recbole_conf.trainer.gradient import Trainer
-from recbole_conf.trainer.kernels import normals
+from recbole_conf.trainer.kernels import gibbs
 
 
 def twins(bench: Bench) -> None:
@@ -17,7 +17,7 @@ def twins(bench: Bench) -> None:
     roots, (linear, noise) = torch.randn(n_users, size, 2 * size), torch.randn(2, n_users, size)
     parts = (roots @ roots.mT)[(slice(None), *torch.tril_indices(size, size))], linear, noise
     arrays = [part.numpy() for part in parts]
-    bench.race("Normal draws", lambda: normals.draw(*arrays), {"torch": lambda: draw_normal(*parts)})
+    bench.race("Normal draws", lambda: gibbs.draw(*arrays), {"torch": lambda: draw_normal(*parts)})
 
     backbone = bench.ours("BPRGAT").module.backbone.eval()
     with torch.no_grad():

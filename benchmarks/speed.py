@@ -23,8 +23,7 @@ from recbole_conf.config.global_state import deterministic
 from recbole_conf.data.events import Events
 from recbole_conf.evaluator.catalogue import Subject
 from recbole_conf.evaluator.evaluate import early_stopping, evaluate
-from recbole_conf.evaluator.list_metrics import list_metrics
-from recbole_conf.evaluator.ranking import rank
+from recbole_conf.evaluator.list_metrics import list_metrics, rank
 from recbole_conf.runs.configure import resolve
 from recbole_conf.runs.execute import prepare
 from recbole_conf.task.on_split import OnSplit

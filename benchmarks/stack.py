@@ -12,7 +12,7 @@ import numpy as np
 import recbole_conf
 from recbole_conf.calibration.calibrated import CalibratedScorer
 from recbole_conf.evaluator.catalogue import Subject
-from recbole_conf.evaluator.ranking import rank
+from recbole_conf.evaluator.list_metrics import rank
 from recbole_conf.model.stack.stack import StackScorer
 from recbole_conf.runs.run import Run
 from recbole_conf.task.folds import Fold

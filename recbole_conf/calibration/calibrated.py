@@ -16,9 +16,8 @@ from recbole_conf.calibration.methods import Calibrator, prefix_of
 from recbole_conf.calibration.rating_predictor import RatingPredictor
 from recbole_conf.calibration.scorer import Scorer, best_places, hide, only_allowed, values_at, where_scored
 from recbole_conf.data.arrays import Columns, Places, concatenate
-from recbole_conf.data.events import Events
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.data.pairs import PairSet
-from recbole_conf.data.queries import Queries
 from recbole_conf.task.features import ItemFeatures
 
 if TYPE_CHECKING:

@@ -132,11 +132,9 @@ class Learning:
         topk = self.settings.evaluation.topk
         sample = reranker.lists_in(spare_sample, depth := samples.kept_depth(topk))
         places, shape = (sample["row"], sample["rank"] - 1), (sample["row"].max(initial=0) + 1, depth)
-        confidence, is_hit, items = (
-            np.full(shape, -1, np.float32),
-            np.zeros(shape, bool),
-            np.zeros(shape, np.int32),
-        )
+        confidence = np.full(shape, -1, np.float32)
+        is_hit = np.zeros(shape, bool)
+        items = np.zeros(shape, np.int32)
         confidence[places], is_hit[places], items[places] = (
             calibrator.predict(sample),
             sample["hit"],

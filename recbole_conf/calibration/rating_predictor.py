@@ -11,8 +11,7 @@ from torch import Tensor
 from recbole_conf.calibration.distributions import Distribution
 from recbole_conf.calibration.rating_calibrator import RatingCalibrator, spread_about
 from recbole_conf.data.arrays import Columns
-from recbole_conf.data.events import Events
-from recbole_conf.data.queries import Queries
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.data.rating_scale import RatingScale
 
 _SMOOTHING = 5  # a histogram starts with this many ratings, spread like everyone's
@@ -117,10 +116,8 @@ class RatingPredictor:
         confidence: Tensor,
         interval: tuple[Tensor, Tensor],
     ) -> RatingEstimate:
-        lower, upper = (
-            interval[0].clamp(min=distribution.scale.low),
-            interval[1].clamp(max=distribution.scale.high),
-        )
+        lower = interval[0].clamp(min=distribution.scale.low)
+        upper = interval[1].clamp(max=distribution.scale.high)
         if distribution.scale.has_levels:  # an interval between two levels could hold no rating
             nearest = distribution.scale.points(mean)[distribution.scale.index(mean)]
             lower, upper = lower.minimum(nearest), upper.maximum(nearest)

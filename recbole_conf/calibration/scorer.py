@@ -15,7 +15,7 @@ from torch import Tensor
 from recbole_conf.calibration.distributions import Distribution
 from recbole_conf.calibration.samples import Reranker
 from recbole_conf.data.arrays import Columns, Places
-from recbole_conf.data.queries import Queries
+from recbole_conf.data.events import Queries
 
 
 def no_sigma(rows: np.ndarray, items: np.ndarray) -> None:

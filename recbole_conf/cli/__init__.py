@@ -49,9 +49,8 @@ for _command in (
 
 def program(*first: str) -> NoReturn:
     """Be the whole process: run the typed command, after the words `first`, and exit."""
-    gc.set_threshold(
-        50_000
-    )  # the imports make a million objects, and sweeping them takes a fifth of their time
+    # The imports make a million objects, and sweeping them takes a fifth of their time.
+    gc.set_threshold(50_000)
     status = main([*first, *sys.argv[1:]])
     gc.freeze()  # nor need they be swept at the end
     sys.exit(status)

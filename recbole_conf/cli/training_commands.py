@@ -9,7 +9,7 @@ from recbole_conf.cli import help_text
 from recbole_conf.cli.options import option
 from recbole_conf.config.errors import UserError
 from recbole_conf.config.files import names_in
-from recbole_conf.config.flags import parse_flags
+from recbole_conf.config.sources import parse_flags
 from recbole_conf.model.table.lookup import find
 from recbole_conf.suites.suite import read_suite
 

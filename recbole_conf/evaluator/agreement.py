@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from recbole_conf.data.arrays import Columns
-from recbole_conf.data.files.table_text import significant
+from recbole_conf.data.files.writing import significant
 
 TOLERANCE = 1.25
 # The worst first.

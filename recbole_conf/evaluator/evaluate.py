@@ -20,8 +20,7 @@ from recbole_conf.evaluator.agreement import Verdict, verdict_on
 from recbole_conf.evaluator.catalogue import METRICS, Subject
 from recbole_conf.evaluator.curves import Curves, curves, threshold_rows
 from recbole_conf.evaluator.formulas import equal_width_bins
-from recbole_conf.evaluator.list_metrics import list_metrics, needs_gains
-from recbole_conf.evaluator.ranking import rank
+from recbole_conf.evaluator.list_metrics import list_metrics, needs_gains, rank
 from recbole_conf.evaluator.row_metrics import label_metrics, rating_metrics
 from recbole_conf.model.rating.base import TrainingRatings
 from recbole_conf.model.setup import Setup

@@ -10,11 +10,9 @@ from recbole_conf.config.checking import checked
 from recbole_conf.config.sections import Settings
 from recbole_conf.data.arrays import Places
 from recbole_conf.data.data import Data
-from recbole_conf.data.events import Events
-from recbole_conf.data.queries import Queries
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.evaluator.catalogue import Subject
-from recbole_conf.evaluator.list_metrics import list_metrics
-from recbole_conf.evaluator.ranking import rank
+from recbole_conf.evaluator.list_metrics import list_metrics, rank
 from recbole_conf.model.setup import Setup
 from recbole_conf.model.table.models import MODELS
 from recbole_conf.task.folds import Fold

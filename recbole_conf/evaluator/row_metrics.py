@@ -23,10 +23,8 @@ def rating_metrics(
 ) -> dict[str, float]:
     """Those of the named metrics that these estimates define."""
     error = np.abs(ratings - estimates.raw.mean)
-    truth, stages = (
-        {"rating": ratings, "error": error, "hit": error <= delta},
-        {"raw_": estimates.raw, "": estimates.calibrated},
-    )
+    truth = {"rating": ratings, "error": error, "hit": error <= delta}
+    stages = {"raw_": estimates.raw, "": estimates.calibrated}
     values = {}
     for name in names:
         metric, stage = keys.metric_of(name), stages.get(keys.prefix_in(name))

@@ -13,9 +13,8 @@ from scipy.special import expit
 from recbole_conf.calibration.scorer import Scorer, Scores
 from recbole_conf.data.arrays import Columns, Places
 from recbole_conf.data.catalogue import Catalogues
-from recbole_conf.data.events import Events
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.data.pairs import PairSet, spans
-from recbole_conf.data.queries import Queries
 
 
 @dataclass(frozen=True)

@@ -102,11 +102,9 @@ class LightGCNBackbone(Backbone):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        self.graph, self.n_layers, self.holds_out = (
-            Graph(dataset),
-            config["n_layers"],
-            config["hold_out_edges"],
-        )
+        self.graph = Graph(dataset)
+        self.n_layers = config["n_layers"]
+        self.holds_out = config["hold_out_edges"]
 
     def encode(self, batch: Pairs | None = None) -> Tables:
         weights = None

@@ -13,7 +13,7 @@ from recbole_conf.model.graph import LightGCNBackbone
 from recbole_conf.model.pairwise import GaussianHead, ItemBiasBackbone, LogisticHead, PairwiseRecommender
 from recbole_conf.model.rating.base import BiasSettings, RatingRecommender, TrainingRatings
 from recbole_conf.model.rating.bayesian import CBPMF as CBPMF
-from recbole_conf.model.rating.bayesian_plus import CBPMFPlus as CBPMFPlus
+from recbole_conf.model.rating.bayesian import CBPMFPlus as CBPMFPlus
 from recbole_conf.model.rating.gaussian_heads import GaussianRatingHead, IntervalHead, SquaredErrorHead
 from recbole_conf.model.rating.lbd import BetaHead, ShapeBackbone
 from recbole_conf.model.rating.ordrec import HistoryBackbone, OrdinalHead
@@ -59,9 +59,8 @@ class OrdRec(RatingRecommender):
     backbone_class, head_class = HistoryBackbone, OrdinalHead
 
     def __init__(self, config: Any, dataset: Any) -> None:
-        if (
-            config["factor_prior"] is None
-        ):  # a rating on few levels says less, and a fixed prior would drown it
+        # A rating on few levels says less, and a fixed prior would drown it.
+        if config["factor_prior"] is None:
             config = config.replace(
                 factor_prior=min(len(TrainingRatings(config, dataset).scale.values) - 1, 4.0)
             )

@@ -20,8 +20,9 @@ from recbole_conf.model.base import (
     Head,
     Tables,
     known_or_mean,
+    l2_penalty,
+    rows,
 )
-from recbole_conf.model.rows import l2_penalty, rows
 
 PREFERENCE = (
     "preference"  # the field of a batch that says how far the item is preferred to its rival: 1, 0.5 or 0

@@ -18,7 +18,7 @@ from recbole_conf.config import global_state
 from recbole_conf.config.errors import UserError
 from recbole_conf.data.arrays import Columns, Places
 from recbole_conf.data.dataset import Dataset
-from recbole_conf.data.queries import Queries
+from recbole_conf.data.events import Queries
 from recbole_conf.model.base import clear_caches
 from recbole_conf.model.table.spec import Abilities
 
@@ -35,11 +35,9 @@ class ModelScorer(Scorer):
 
     def __init__(self, model: Any, abilities: Abilities, dataset: Dataset) -> None:
         self.model, self.abilities, self.dataset = model, abilities, dataset
-        self.name, self.device, self.n_items = (
-            dataset.config["model"],
-            dataset.config["device"],
-            dataset.item_num,
-        )
+        self.name = dataset.config["model"]
+        self.device = dataset.config["device"]
+        self.n_items = dataset.item_num
         self.scores_whole_rows = type(model).full_sort_predict is not AbstractRecommender.full_sort_predict
         model.eval()
         clear_caches(model)

@@ -12,8 +12,7 @@ from recbole_conf.calibration.distributions import Distribution
 from recbole_conf.calibration.scorer import Scorer, Scores
 from recbole_conf.data.arrays import Places
 from recbole_conf.data.dataset import Dataset
-from recbole_conf.data.events import Events
-from recbole_conf.data.queries import Queries
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.model.fold_in.ranking import RankingFoldInScorer, by_dot_product, by_item_weights
 from recbole_conf.model.fold_in.rating import RatingFoldInScorer
 from recbole_conf.model.given_scores import GivenScorer, GivenScores

@@ -23,9 +23,8 @@ from recbole_conf.data.locate import Location
 from recbole_conf.model.given_scores import ScoreSource
 from recbole_conf.model.sequential.sequences import with_list_fields
 from recbole_conf.model.table.lookup import find
-from recbole_conf.model.table.memory import Workload
 from recbole_conf.model.table.models import GIVEN, MODELS
-from recbole_conf.model.table.spec import ModelSpec
+from recbole_conf.model.table.spec import ModelSpec, Workload
 from recbole_conf.task.plan import HistoryUse
 
 _warn_once = cache(logging.getLogger(__name__).warning)  # a run may build its model many times

@@ -19,7 +19,7 @@ from recbole.utils import ModelType
 
 from recbole_conf.data.dataset import fill_gaps
 from recbole_conf.model.table.models import MODELS
-from recbole_conf.plugin import adapted_config, adapted_dataset, adapted_trainer, stock
+from recbole_conf.plugin import adapted, stock
 
 # The stock classes need DGL and torch_scatter.
 _MENDED = ("KGAT", "KGIN")
@@ -30,9 +30,9 @@ def install() -> None:
     """A second call does nothing."""
     _mend_stock_classes()
     publish_models()
-    wrap_method(Config, "_set_default_parameters", adapted_config.adapt_if_needed)
-    Dataset.__new__ = staticmethod(adapted_dataset.new_dataset)
-    Trainer.__new__ = staticmethod(adapted_trainer.new_trainer)
+    wrap_method(Config, "_set_default_parameters", adapted.adapt_if_needed)
+    Dataset.__new__ = staticmethod(adapted.new_dataset)
+    Trainer.__new__ = staticmethod(adapted.new_trainer)
 
 
 def _mend_stock_classes() -> None:

@@ -11,9 +11,8 @@ import pandas as pd
 
 from recbole_conf.calibration.calibrated import CalibratedScorer
 from recbole_conf.data.arrays import Places
-from recbole_conf.data.events import Events
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.data.pairs import PairSet
-from recbole_conf.data.queries import Queries
 from recbole_conf.task.base import Task
 
 if TYPE_CHECKING:

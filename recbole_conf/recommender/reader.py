@@ -18,9 +18,8 @@ from recbole_conf.data.catalogue import Catalogue
 from recbole_conf.data.files import columns, values
 from recbole_conf.data.files.grid import FileForm
 from recbole_conf.data.files.input_file import InputFile
-from recbole_conf.data.files.item_table import read_item_ids
+from recbole_conf.data.files.item_table import TitleSource, read_item_ids, read_titles
 from recbole_conf.data.files.table import Table, TableSource, readable
-from recbole_conf.data.files.title_file import TitleSource, read_titles
 from recbole_conf.data.files.values import tokens, unwrapped
 from recbole_conf.recommender.asked import Asked
 
@@ -49,12 +48,10 @@ class Reader:
     """
 
     def __init__(self, recommender: Recommender, form: Mapping[str, object] | None = None) -> None:
-        self.recommender, self.data, self.task, self.form = (
-            recommender,
-            recommender.data,
-            recommender.task,
-            form or {},
-        )
+        self.recommender = recommender
+        self.data = recommender.data
+        self.task = recommender.task
+        self.form = form or {}
 
     @cached_property
     def settings(self) -> FileForm:
@@ -261,8 +258,7 @@ def _distinct_ids(given: object, kind: str) -> np.ndarray:
         given = given[f"{kind}_id"]
     given = unwrapped(given)
     listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
-    if all(
-        isinstance(one, str) and one and one == one.strip() for one in listed
-    ):  # the usual case, without pandas
+    # The usual case, without pandas.
+    if all(isinstance(one, str) and one and one == one.strip() for one in listed):
         return np.array(list(dict.fromkeys(listed)), object)
     return np.asarray(tokens(pd.Series(listed, dtype=object)).dropna().unique(), object)

@@ -8,8 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from recbole_conf.calibration.calibrated import CalibratedScorer
-from recbole_conf.calibration.calibration import Calibration, Case
-from recbole_conf.calibration.level import odds_factor_between
+from recbole_conf.calibration.calibration import Calibration, Case, odds_factor_between
 from recbole_conf.calibration.popular import PopularList
 from recbole_conf.config.sections import Settings
 from recbole_conf.data.clock import date_of

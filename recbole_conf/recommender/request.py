@@ -14,7 +14,7 @@ from recbole_conf.config.errors import UserError
 from recbole_conf.config.types import Count, Level, Share
 
 if TYPE_CHECKING:
-    from recbole_conf.data.files.title_file import TitleSource
+    from recbole_conf.data.files.item_table import TitleSource
 
 _OF_LISTS, _OF_PAIRS = ("recommend",), ("predict",)
 

@@ -1,6 +1,6 @@
 """An audit's `audit.html`, and its tables for the terminal."""
 
-from recbole_conf.data.files.table_text import significant
+from recbole_conf.data.files.writing import significant
 from recbole_conf.evaluator.agreement import Agreement, Rates, as_rates
 from recbole_conf.evaluator.audit import Audit, Check
 from recbole_conf.report.drawing import COLOURS, canvas, draw_reliability, draw_stated_and_observed

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from recbole_conf.data.files.table_text import significant
+from recbole_conf.data.files.writing import significant
 from recbole_conf.evaluator import keys
 from recbole_conf.evaluator.curves import Curves, WindowSeries
 from recbole_conf.report.figures import run_figures

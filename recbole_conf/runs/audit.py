@@ -46,11 +46,9 @@ def audit_run(
     form: Mapping[str, object] | None = None,
 ) -> Audit:
     """`Run.audit` says what the arguments mean. `form` holds settings for how the events are written."""
-    k, tolerance, recommender = (
-        checked(Count, k, "k"),
-        checked(_Tolerance, tolerance, "tolerance"),
-        run.recommender,
-    )
+    k = checked(Count, k, "k")
+    tolerance = checked(_Tolerance, tolerance, "tolerance")
+    recommender = run.recommender
     _check_folder(run, output_dir, recalibrate)
     if not recommender.scorer.calibrators:
         raise UserError(
@@ -60,10 +58,8 @@ def audit_run(
         logger.warning(
             "This run was recalibrated. If on these same events, then agreeing with them is no test of it."
         )
-    rows, task = (
-        audited_rows(Reader(recommender, form), events, reads_times=not ratings_only),
-        recommender.task,
-    )
+    rows = audited_rows(Reader(recommender, form), events, reads_times=not ratings_only)
+    task = recommender.task
     ratings = recommender.scorer.ratings
     fold = task.later_fold(recommender.data.names, rows) if recalibrate or ratings else None
     of_ratings = fold if fold and ratings and ratings.calibrator and len(fold.outcomes.rated) else None

@@ -1,7 +1,7 @@
 """Carrying out any plan: a held-out run, its refit, a forecast's windows, or an update.
 
-Only one model is held at a time. What is kept of a stage is a `StageResult` of plain values, so an interrupted run goes on
-after its last whole stage, and a cluster can fit several stages at once.
+Only one model is held at a time. What is kept of a stage is plain values, so an interrupted run goes on after its
+last whole stage, and a cluster can fit several stages at once.
 """
 
 from __future__ import annotations

@@ -9,16 +9,8 @@ from os import PathLike
 import pandas as pd
 
 from recbole_conf.config.checking import checked
-from recbole_conf.config.dialects import (
-    as_recbole_reads,
-    completed,
-    notice_of,
-    stock_model_keys,
-    with_current_negatives,
-)
 from recbole_conf.config.errors import Problems, UserError, misspelt, suggest, unknown_setting
 from recbole_conf.config.files import PROPERTIES, Values, read_defaults, read_settings, recbole_defaults
-from recbole_conf.config.flags import merged
 from recbole_conf.config.own_code import as_source, is_source
 from recbole_conf.config.sections import (
     GENERAL_KEYS,
@@ -27,6 +19,14 @@ from recbole_conf.config.sections import (
     ProtocolName,
     Settings,
     TrainingSettings,
+)
+from recbole_conf.config.sources import (
+    as_recbole_reads,
+    completed,
+    merged,
+    notice_of,
+    stock_model_keys,
+    with_current_negatives,
 )
 from recbole_conf.config.types import Text, none_if_empty, parsed
 from recbole_conf.evaluator import keys

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recbole_conf.calibration.calibration import Calibration
-from recbole_conf.calibration.level import PendingLists
+from recbole_conf.calibration.calibration import Calibration, PendingLists
 from recbole_conf.data.clock import date_of
 from recbole_conf.data.events import Events
 from recbole_conf.evaluator.agreement import TOLERANCE
@@ -72,9 +71,7 @@ def _todays_lists(recommender: Recommender, now: float) -> PendingLists:
     users = np.random.default_rng(0).permutation(np.flatnonzero(recommender.task.history.pairs.counts))[
         :_MOST_USERS
     ]
-    lists, data = (
-        own_lists(recommender, _LENGTH, np.sort(users)).dropna(subset="confidence"),
-        recommender.data,
-    )
+    lists = own_lists(recommender, _LENGTH, np.sort(users)).dropna(subset="confidence")
+    data = recommender.data
     places = data.users.numbers(lists.user_id), data.items.numbers(lists.item_id)
     return PendingLists(now, *places, lists.confidence.to_numpy(float), recommender.calibration.odds_factor)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from recbole_conf.data.files.item_table import TitleSource
 from recbole_conf.data.files.table import TableSource
-from recbole_conf.data.files.title_file import TitleSource
 from recbole_conf.evaluator.audit import Audit
 from recbole_conf.recommender.promise import Promise, promise
 from recbole_conf.recommender.reader import Reader

@@ -42,12 +42,10 @@ class Answers:
     """
 
     def __init__(self, recommender: Recommender, digest: str, held_out: bool) -> None:
-        self._recommender, self._task, self._digest, self._held_out = (
-            recommender,
-            recommender.task,
-            digest,
-            held_out,
-        )
+        self._recommender = recommender
+        self._task = recommender.task
+        self._digest = digest
+        self._held_out = held_out
         self._reader = SentValues(recommender)
 
     def recommend(self, body: ListRequest) -> dict[str, object]:

@@ -85,9 +85,8 @@ class SentValues(Reader):
                 f"A timestamp of {_NAME} is not between {' and '.join(map(date_of, PLAINLY_DATED))}."
             )
         if not np.isnan(numbers).all():
-            if np.nanmax(numbers) > 20 * np.nanmin(
-                numbers
-            ):  # only then can seconds be mixed with milliseconds
+            # Only then can seconds be mixed with milliseconds.
+            if np.nanmax(numbers) > 20 * np.nanmin(numbers):
                 as_numbers(pd.Series(numbers, name="timestamp"), None, _PLACE)
             numbers = self.task.on_clock(numbers, _NAME)
         return np.where(np.isnan(dates), numbers, dates)

@@ -19,9 +19,8 @@ from recbole_conf.data.files.writing import write_file, write_table
 from recbole_conf.evaluator.curves import StageCurves
 from recbole_conf.report.comparison import Gallery, comparison_page, figures_of, pdf_of
 from recbole_conf.report.drawing import WORDS
-from recbole_conf.report.paper_latex import latex_document
-from recbole_conf.report.paper_table import markdown_document
-from recbole_conf.suites import executors, statistics
+from recbole_conf.report.paper_table import latex_document, markdown_document
+from recbole_conf.suites import statistics, worker
 from recbole_conf.suites.contest import Contest, contests_of
 from recbole_conf.suites.jobs import Job, jobs_of
 from recbole_conf.suites.suite import Suite
@@ -86,9 +85,9 @@ def _run_missing(jobs: list[Job], processes: int | None, scheduler: str | None) 
     missing = [job for job in jobs if job.folder not in summaries]
     logger.info("%d runs, of which %d are already finished.", len(jobs), len(summaries))
     ends = (
-        executors.on_cluster(missing, scheduler)
+        worker.on_cluster(missing, scheduler)
         if scheduler and missing
-        else executors.locally(missing, processes)
+        else worker.locally(missing, processes)
         if processes
         else ((job, run_job(job)) for job in missing)
     )
@@ -111,10 +110,8 @@ def _run_missing(jobs: list[Job], processes: int | None, scheduler: str | None) 
 
 def _write_outputs(suite: Suite, output: Path, ended: list[tuple[Job, Summary]]) -> Comparison:
     done = [(job, summary) for job, summary in ended if "error" not in summary]
-    results, tests = (
-        statistics.results(done),
-        statistics.against_baseline(done, suite.baseline or suite.models[0].label),
-    )
+    results = statistics.results(done)
+    tests = statistics.against_baseline(done, suite.baseline or suite.models[0].label)
     runs = [
         {
             "dataset": job.dataset,

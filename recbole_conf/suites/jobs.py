@@ -140,10 +140,7 @@ def _repeats(suite: Suite, dataset: SuiteDataset, task: Task) -> Sequence[Values
     changes: list[dict[str, object]] = [
         {"seed": settings.run.seed + n} for n in range(dataset.repeats or suite.repeats)
     ]
-    can_be_ordered = task.history.times is not None and not (
-        settings.data.benchmark_filename or task.period()
-    )
-    if suite.time_ordered_first and can_be_ordered and len(changes) > 1:
+    if suite.time_ordered_first and task.can_be_put_in_time_order and len(changes) > 1:
         changes[0]["eval_args"] = {"order": "TO"}
     return changes
 

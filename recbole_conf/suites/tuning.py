@@ -29,10 +29,8 @@ def tune(values: Values, search: Values, trials: int) -> list[Trial]:
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    (_, plan), sign = (
-        prepare(resolve([], values)),
-        1 if metric_of(values["valid_metric"]).greater_is_better else -1,
-    )
+    (_, plan) = prepare(resolve([], values))
+    sign = 1 if metric_of(values["valid_metric"]).greater_is_better else -1
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=values["seed"]))
     if (
         all(isinstance(space, list) for space in search.values())

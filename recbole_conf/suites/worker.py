@@ -1,10 +1,17 @@
-"""Running one job, wherever it was sent, and summing it up in a small dictionary."""
+"""Running jobs, in local processes or on a Dask cluster, and summing each up in a small dictionary."""
 
 import inspect
 import json
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
 from functools import cache, partial
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -21,6 +28,7 @@ from recbole_conf.data.files.writing import write_json
 from recbole_conf.evaluator.catalogue import METRICS
 from recbole_conf.evaluator.curves import Curves
 from recbole_conf.report.summary import RunResult
+from recbole_conf.runs.cluster.workers import cluster_at
 from recbole_conf.runs.configure import resolve
 from recbole_conf.runs.execute import execute
 from recbole_conf.runs.store.contents import CURVES
@@ -76,10 +84,8 @@ def _run(job: Job) -> Summary:
     if not (job.folder / RESULT).exists():
         execute(resolve([], job.values, trials[0]["settings"] if trials else {}, {"output_dir": job.folder}))
     result, curves = (json.loads((job.folder / name).read_bytes()) for name in (RESULT, CURVES))
-    users, sums = (
-        per_user(job.folder, settings, TASKS[result["event"]["kind"]]),
-        user_sums(_table(job.folder, "topk"), max(job.values["topk"])),
-    )
+    users = per_user(job.folder, settings, TASKS[result["event"]["kind"]])
+    sums = user_sums(_table(job.folder, "topk"), max(job.values["topk"]))
     sizes = split_sizes(job.folder)
     return {
         "result": result,
@@ -108,12 +114,10 @@ def _table(folder: Path, name: str) -> pd.DataFrame:
 def per_user(folder: Path, settings: Settings, task: type[Task]) -> dict[str, dict[str, float]]:
     """metric -> user -> value, for the metrics that a user has alone."""
     table = cache(partial(_table, folder))
-    found, test, lists, k = (
-        {},
-        task.measured_rows(table, settings),
-        table("topk"),
-        max(settings.evaluation.topk),
-    )
+    found = {}
+    test = task.measured_rows(table, settings)
+    lists = table("topk")
+    k = max(settings.evaluation.topk)
     # Dislikes and kinds of event bring a threshold that `settings` lack.
     for threshold in (read_settings(folder / "config.yaml")["threshold"] or {}).values():
         test = test[test.rating >= threshold]
@@ -134,3 +138,56 @@ def per_user(folder: Path, settings: Settings, task: type[Task]) -> dict[str, di
             "rmse": error.agg(lambda e: np.sqrt(np.mean(e.to_numpy() ** 2))).to_dict(),
         }
     return found
+
+
+_KILLED: Summary = {"error": "its process was killed, perhaps for lack of memory"}
+
+
+def _start_worker() -> None:
+    """A worker ends with the command, however that ends."""
+
+    def follow_parent() -> None:
+        parent: Any = multiprocessing.parent_process()
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def locally(jobs: Sequence[Job], count: int) -> Iterator[tuple[Job, Summary]]:
+    """Each worker has a pool to itself, since a pool fails all its jobs when one process dies."""
+    waiting, idle = list(reversed(jobs)), list[ProcessPoolExecutor]()
+    running: dict[Future[Summary], tuple[Job, ProcessPoolExecutor]] = {}
+    context = multiprocessing.get_context("spawn")
+    try:
+        while waiting or running:
+            while waiting and len(running) < count:
+                pool = idle.pop() if idle else ProcessPoolExecutor(1, context, _start_worker)
+                try:
+                    running[pool.submit(run_job, waiting[-1])] = waiting[-1], pool
+                except BrokenProcessPool:  # it was killed while idle
+                    continue
+                waiting.pop()
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                job, pool = running.pop(future)
+                if future.exception() is None:
+                    idle.append(pool)
+                yield job, _KILLED if future.exception() else future.result()
+    finally:
+        for _, pool in running.values():
+            for process in pool._processes.values():
+                process.kill()
+        for pool in idle:
+            pool.shutdown()
+
+
+def on_cluster(jobs: Sequence[Job], address: str) -> Iterator[tuple[Job, Summary]]:
+    with cluster_at(address) as workers:
+        for job, summary in workers.as_finished(run_job, jobs):
+            yield (
+                job,
+                {"error": f"{type(summary).__name__}: {summary}"}
+                if isinstance(summary, Exception)
+                else summary,
+            )

@@ -115,9 +115,8 @@ def why_end_is_stray(seconds: np.ndarray, step: float, horizon: float) -> str | 
     """A mistyped late time would make a long silence of the last windows, and so every confidence far too low."""
     times = np.sort(seconds[~np.isnan(seconds)])
     late = times[-int(_STRAY_SHARE * len(times)) - 2 :]
-    usual = max(
-        np.diff(times[len(times) // 2 : 1 - len(late)]).max(initial=0), step
-    )  # the longest pause of late
+    # The longest pause of late.
+    usual = max(np.diff(times[len(times) // 2 : 1 - len(late)]).max(initial=0), step)
     if not len(pauses := np.flatnonzero(np.diff(late) > max(horizon / 4, 3 * usual))):
         return None
     return (

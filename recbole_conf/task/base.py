@@ -22,9 +22,8 @@ from recbole_conf.data.arrays import Columns, Places
 from recbole_conf.data.catalogue import Catalogue, Catalogues
 from recbole_conf.data.clock import PLAINLY_DATED, in_seconds, ticks_a_second
 from recbole_conf.data.dataset import Dataset
-from recbole_conf.data.events import Events
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.data.pairs import PairSet
-from recbole_conf.data.queries import Queries
 from recbole_conf.task import features
 from recbole_conf.task.features import ItemFeatures
 from recbole_conf.task.folds import Fold
@@ -301,6 +300,10 @@ class Task(ABC):
     def shared_settings(self) -> dict[str, object]:
         """Those that give any other model of a suite this split."""
         return {"horizon": self.settings.data.horizon}
+
+    @property
+    def can_be_put_in_time_order(self) -> bool:
+        return self.history.times is not None and not self.settings.data.benchmark_filename
 
     @classmethod
     def order_of(cls, settings: Settings) -> str:

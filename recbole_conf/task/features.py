@@ -11,9 +11,8 @@ import numpy as np
 
 from recbole_conf.config.types import DAY
 from recbole_conf.data.arrays import Columns, Places
-from recbole_conf.data.events import Events
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.data.pairs import PairSet
-from recbole_conf.data.queries import Queries
 
 # The age, in horizons, at which an event's weight is 1 / e.
 _MEMORIES = {"short": 0.25, "medium": 1.0, "long": 4.0}
@@ -126,9 +125,8 @@ def pair_repeats(queries: Queries, pairs: Places, of_items: ItemFeatures) -> Col
 
 def recent_shares(everyone: Events, memory: float) -> np.ndarray:
     """Each item's share of all events, in which one of age `memory` weighs 1 / e."""
-    weights = (
-        np.exp(-ages_of(everyone) / memory) + 1e-6
-    )  # so items with no recent event keep the order of their counts
+    # The small term lets items with no recent event keep the order of their counts.
+    weights = np.exp(-ages_of(everyone) / memory) + 1e-6
     if everyone.has_dislikes or everyone.are_weights:
         weights *= np.nan_to_num(np.asarray(everyone.ratings), nan=1).clip(min=0)
     return np.bincount(everyone.items, weights, everyone.shape[1]) / (weights.sum() or 1)

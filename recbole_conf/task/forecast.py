@@ -23,9 +23,8 @@ from recbole_conf.data.catalogue import Catalogue
 from recbole_conf.data.clock import date_of, in_seconds, span_in_words
 from recbole_conf.data.data import Data
 from recbole_conf.data.dataset import Dataset, NoRowsLeft
-from recbole_conf.data.events import Events
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.data.loading import note_repeats
-from recbole_conf.data.queries import Queries
 from recbole_conf.task import features
 from recbole_conf.task.backtest import Backtest, NoForecast, step_of, why_not_covered, why_too_thin
 from recbole_conf.task.base import EventRecord, Period, chance_that
@@ -239,6 +238,10 @@ class Forecast(LaterBatch):
 
     def are_all_events(self, rows: pd.DataFrame) -> bool:
         return "timestamp" in rows
+
+    @property
+    def can_be_put_in_time_order(self) -> bool:
+        return False
 
     @classmethod
     def order_of(cls, settings: Settings) -> str:

@@ -28,10 +28,8 @@ class HeldOut(OnSplit):
         return replace(super().valid_fold(users), task=_AtValidation(self.split, self.settings))
 
     def test_fold(self, users: Catalogue) -> Fold:
-        fold, evaluation = (
-            self._fold(self.history, self.split.test, users, stream=1),
-            self.settings.evaluation,
-        )
+        fold = self._fold(self.history, self.split.test, users, stream=1)
+        evaluation = self.settings.evaluation
         luck = self.split.luck if evaluation.min_test_rows and evaluation.pool_held_out_rows else None
         return replace(fold, withheld=self.split.valid, luck=luck)
 

@@ -161,9 +161,8 @@ class Trainer(StockTrainer):
         return loss
 
     def _validates(self, epoch: int) -> bool:
-        is_our_last = epoch == self.epochs and isinstance(
-            self.model, BackboneRecommender
-        )  # RecBole would lose it
+        # RecBole would lose a last epoch that falls between two validations.
+        is_our_last = epoch == self.epochs and isinstance(self.model, BackboneRecommender)
         # A model that needs `min_epochs` starts out like popularity, and on some data nothing later beats that.
         may_be_best = epoch == 1 and self.config["min_epochs"] > 0
         return bool(self.eval_step) and (epoch % self.eval_step == 0 or is_our_last or may_be_best)

@@ -246,10 +246,8 @@ def _learn_alike(first: Setup, second: Setup) -> bool:
 
 def _sharing(setup: Setup, data: Data, twin: Model) -> Model:
     """A member with what its twin has learned."""
-    member, learned = (
-        Single.untrained(setup, _of_member(setup, data)),
-        getattr(twin.module, "other_parameter_name", ()),
-    )
+    member = Single.untrained(setup, _of_member(setup, data))
+    learned = getattr(twin.module, "other_parameter_name", ())
     member.module.load_other_parameter(
         {name: value for name, value in vars(twin.module).items() if name in learned}
     )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from recbole_conf.data.arrays import State
-from recbole_conf.model.rows import mark
+from recbole_conf.model.base import mark
 
 
 class RowAdam:

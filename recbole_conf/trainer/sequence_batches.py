@@ -35,11 +35,9 @@ class PrefixBatches(Batches):
     model: Any
 
     def start(self, model: Any) -> "PrefixBatches":
-        self.model, self.sequences, self.transform = (
-            model,
-            _sequences_of(self.dataset),
-            construct_transform(self.config),
-        )
+        self.model = model
+        self.sequences = _sequences_of(self.dataset)
+        self.transform = construct_transform(self.config)
         positions = np.argsort(self.sequences.order)
         self.columns = self.columns | {_POSITION: torch.from_numpy(positions)}
         self._keep(positions > self.sequences.starts[self.events.users])

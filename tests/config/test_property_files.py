@@ -4,9 +4,9 @@ import pytest
 from support import setup_of, split_of
 
 from recbole_conf import UserError
-from recbole_conf.config.dialects import notice_of
 from recbole_conf.config.errors import suggest
 from recbole_conf.config.sections import GENERAL_KEYS
+from recbole_conf.config.sources import notice_of
 from recbole_conf.model.table.lookup import all_model_keys
 from recbole_conf.runs.configure import resolve
 

@@ -7,8 +7,8 @@ from support import ROOT, configure
 from recbole_conf import UserError
 from recbole_conf.cli import main
 from recbole_conf.config.files import PROPERTIES, read_defaults
-from recbole_conf.config.flags import parse_flags
 from recbole_conf.config.sections import GENERAL_KEYS
+from recbole_conf.config.sources import parse_flags
 from recbole_conf.model.table import lookup, spec
 from recbole_conf.model.table.models import MODELS, SEQUENTIAL
 from recbole_conf.runs.configure import resolve

@@ -13,7 +13,7 @@ from support import dataset_of, setup_of, split_of
 
 from recbole_conf import UserError
 from recbole_conf.data import locate
-from recbole_conf.data.download import RELEASES
+from recbole_conf.data.locate import RELEASES
 from recbole_conf.suites.jobs import jobs_of
 from recbole_conf.suites.suite import read_suite
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from recbole_conf.data.events import Events
-from recbole_conf.data.files import table_text, values
+from recbole_conf.data.files import values, writing
 from recbole_conf.data.pairs import PairSet, are_repeated, grouping_order
 
 
@@ -57,7 +57,7 @@ def test_ids_that_are_coded_block_by_block_are_the_same_texts():
 @pytest.mark.parametrize("odd", ["plain, é", "a\tb", 'a"b', "a\nb", " a ", None])
 @pytest.mark.parametrize("kind", ["category", "string", object])
 def test_a_table_is_written_as_pandas_writes_it(monkeypatch, odd, kind):
-    monkeypatch.setattr(table_text, "_ROWS_AT_ONCE", 3)
+    monkeypatch.setattr(writing, "_ROWS_AT_ONCE", 3)
     numbers = [1.0, np.nan, 0.1, 0.0, -0.0, 1e-7, 1e22]
     table = pd.DataFrame(
         {
@@ -74,4 +74,4 @@ def test_a_table_is_written_as_pandas_writes_it(monkeypatch, odd, kind):
     wide = pd.DataFrame({"double": sizes, "single": -sizes.astype(np.float32), "flag": sizes > 1})
     for part in (table, table[:0], table[["double"]], wide):
         expected = part.to_csv(sep="\t", index=False, lineterminator="\n").encode()
-        assert b"".join(table_text.table_blocks(part)) == expected
+        assert b"".join(writing.table_blocks(part)) == expected

@@ -7,7 +7,7 @@ from support import configure, dataset_of, made_up_rows, read_table, write_graph
 from recbole_conf import UserError
 from recbole_conf.model.gnn.kgcl import info_nce, keep_chances
 from recbole_conf.model.gnn.neighbours import Neighbours
-from recbole_conf.trainer.knowledge import TripleBatches
+from recbole_conf.trainer.schedules import TripleBatches
 
 
 @pytest.fixture

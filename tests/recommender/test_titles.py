@@ -11,7 +11,7 @@ from support import made_up_log, made_up_rows, write_atomic
 import recbole_conf
 from recbole_conf.cli import main
 from recbole_conf.config.errors import UserError
-from recbole_conf.data.files.table_text import significant
+from recbole_conf.data.files.writing import significant
 from recbole_conf.recommender.reader import Reader
 from recbole_conf.report.run_page import run_page
 

@@ -12,8 +12,7 @@ import pytest
 
 import recbole_conf
 from recbole_conf.report.comparison import comparison_page
-from recbole_conf.report.paper_latex import latex_document
-from recbole_conf.report.paper_table import markdown_document
+from recbole_conf.report.paper_table import latex_document, markdown_document
 from recbole_conf.suites import statistics
 from recbole_conf.suites.contest import contests_of
 from recbole_conf.suites.metric_table import metric_head

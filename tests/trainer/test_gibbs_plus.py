@@ -8,11 +8,10 @@ from scipy import stats
 from support import read_table
 
 import recbole_conf
-from recbole_conf.model.rating.bayesian_plus import projections, rater_features
+from recbole_conf.model.rating.bayesian import projections, rater_features
 from recbole_conf.model.sparse import Sparse
-from recbole_conf.trainer.gibbs.conditionals import Side
-from recbole_conf.trainer.gibbs.probit import OrderedProbit
-from recbole_conf.trainer.gibbs.sampler_plus import RegressionPrior
+from recbole_conf.trainer.gibbs.conditionals import OrderedProbit, Side
+from recbole_conf.trainer.gibbs.sampler import RegressionPrior
 
 
 @pytest.fixture(autouse=True)

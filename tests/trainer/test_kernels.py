@@ -11,16 +11,16 @@ from support import configure, dataset_of, loaded
 from torch.nn.utils import parameters_to_vector
 
 from recbole_conf.data.pairs import PairSet
+from recbole_conf.model.base import rows
 from recbole_conf.model.graph import Graph
 from recbole_conf.model.incomplete_beta import betainc
 from recbole_conf.model.kernels import beta
 from recbole_conf.model.kernels.graphs import score_all
-from recbole_conf.model.rows import rows
 from recbole_conf.model.sparse import Sparse
 from recbole_conf.trainer.compiled import CompiledTrainer
 from recbole_conf.trainer.gibbs.conditionals import draw_normal, moments_in_torch
 from recbole_conf.trainer.gradient import Trainer
-from recbole_conf.trainer.kernels import moments, normals
+from recbole_conf.trainer.kernels import gibbs
 from recbole_conf.trainer.kernels.triples import draw_triples
 from recbole_conf.trainer.optimizers import RowAdam
 
@@ -92,7 +92,7 @@ def test_the_compiled_normal_draws_are_those_of_torch(size):
     torch.manual_seed(size)
     roots, (linear, noise) = torch.randn(150, size, 2 * size), torch.randn(2, 150, size)
     packed = (roots @ roots.mT + torch.eye(size))[(slice(None), *torch.tril_indices(size, size))]
-    found = normals.draw(packed.numpy(), linear.numpy(), noise.numpy())
+    found = gibbs.draw(packed.numpy(), linear.numpy(), noise.numpy())
     np.testing.assert_allclose(found, draw_normal(packed, linear, noise), atol=1e-5)
 
 
@@ -111,7 +111,7 @@ def test_the_moments_are_the_sums_of_outer_products(size):
     pattern = Sparse(*np.nonzero(is_rated), is_rated.shape)
     ratings, table, roots = (torch.tensor(part).float() for part in (ratings[is_rated], table, roots))
     parts = pattern.starts, pattern.columns, ratings, torch.nn.functional.pad(table, (0, -size % 16)), roots
-    np.testing.assert_allclose(moments.moments(*(part.numpy() for part in parts), size), expected, atol=1e-3)
+    np.testing.assert_allclose(gibbs.moments(*(part.numpy() for part in parts), size), expected, atol=1e-3)
     np.testing.assert_allclose(moments_in_torch(pattern, ratings, table, roots), expected, atol=1e-3)
 
 

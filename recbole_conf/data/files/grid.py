@@ -195,11 +195,9 @@ def _delimited(text: TextFile, settings: FileForm, is_header: IsHeader) -> Grid:
             )
         rows = [split_line(line, separator) for line in lines]
         skipped = next((n for n, row in enumerate(rows) if sum(map(bool, row)) > 1), 0)
-        width, above, note = (
-            max(len(_trimmed(row)) for row in rows[skipped : skipped + 30]),
-            range(skipped),
-            "no header",
-        )
+        width = max(len(_trimmed(row)) for row in rows[skipped : skipped + 30])
+        above = range(skipped)
+        note = "no header"
         width = max(
             width if layout == "matrix" else min(width, len(rows[skipped])), len(settings.columns or ())
         )
@@ -303,9 +301,8 @@ def _look_like_names(first: list[str], rows: list[list[str]]) -> bool:
     if not first:
         return False
     if any(first[start:] == list(map(str, range(len(first) - start))) for start in {0, int(not first[0])}):
-        return (
-            len(first) <= 4 or not first[0]
-        )  # pandas' numbered columns; a longer run may be a list of items
+        # Pandas' numbered columns; a longer run may be a list of items.
+        return len(first) <= 4 or not first[0]
     if any(re.search(r"\d", cell) for cell in first):
         return False
     return len(first) > 2 or not any(a == b for row in rows for a, b in zip(first, row, strict=False))

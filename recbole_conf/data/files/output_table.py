@@ -11,8 +11,7 @@ from pyarrow import parquet
 
 from recbole_conf.config.errors import UserError
 from recbole_conf.data.files.input_file import COMPRESSIONS
-from recbole_conf.data.files.table_text import significant, table_blocks, table_bytes
-from recbole_conf.data.files.writing import redirecting
+from recbole_conf.data.files.writing import redirecting, significant, table_blocks, table_bytes
 
 Blocks = Iterable[pd.DataFrame]
 

@@ -22,18 +22,16 @@ def unwrapped(value: object) -> object:
 def _text(value: object) -> str:
     if not isinstance(value, str):
         value = unwrapped(value)
-        if (
-            isinstance(value, float) and value.is_integer()
-        ):  # a gap turns a column of whole numbers into floats
+        # A gap turns a column of whole numbers into floats.
+        if isinstance(value, float) and value.is_integer():
             value = int(value)
     return str(value).strip()
 
 
 def distinct_texts(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Codes into the distinct texts, so that each is converted once. The last text is that of a gap."""
-    if (
-        isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf"
-    ):  # which spares an object for each cell
+    # This spares an object for each cell.
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf":
         codes, values = pd.factorize(cells.to_numpy())
         return codes, [*map(_text if cells.dtype.kind == "f" else str, values.tolist()), ""]
     codes, values = pd.factorize(cells.to_numpy(object))

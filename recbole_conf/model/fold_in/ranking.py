@@ -13,8 +13,7 @@ from torch.nn.functional import normalize, pad
 from recbole_conf.calibration.scorer import Scorer, Scores
 from recbole_conf.data.arrays import Columns, Places
 from recbole_conf.data.dataset import Dataset
-from recbole_conf.data.events import Events
-from recbole_conf.data.queries import Queries
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.model.base import Tables
 from recbole_conf.model.fold_in.algebra import Posterior, blocks_of_like_length, padded_rows
 from recbole_conf.model.history.matrices import history_matrix, times_dense

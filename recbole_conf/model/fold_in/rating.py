@@ -13,8 +13,8 @@ from torch.nn.functional import normalize, pad
 from recbole_conf.calibration.distributions import Distribution, Gaussian, Masses, normal_cdf
 from recbole_conf.calibration.scorer import Scorer, Scores
 from recbole_conf.data.arrays import Columns, Places
+from recbole_conf.data.events import Queries
 from recbole_conf.data.pairs import PairSet
-from recbole_conf.data.queries import Queries
 from recbole_conf.model.fold_in.algebra import blocks_of_like_length, padded_rows
 from recbole_conf.model.fold_in.rating_posterior import (
     FoldedUsers,

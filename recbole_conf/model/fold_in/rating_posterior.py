@@ -13,8 +13,7 @@ from torch.nn.functional import pad
 from recbole_conf.calibration.distributions import log_normal_mass
 from recbole_conf.model.fold_in.algebra import Posterior
 from recbole_conf.model.rating.base import RatingRecommender
-from recbole_conf.model.rating.bayesian import CBPMF
-from recbole_conf.model.rating.bayesian_plus import CBPMFPlus, rater_features
+from recbole_conf.model.rating.bayesian import CBPMF, CBPMFPlus, rater_features
 
 # Chosen on the validation rows of ml-100k.
 DRAWS = 16  # of a Gibbs model

@@ -10,10 +10,17 @@ from torch.nn.functional import softplus
 from recbole_conf.config.checking import Section
 from recbole_conf.config.errors import UserError
 from recbole_conf.config.types import Positive, Text, Weight
-from recbole_conf.model.base import Backbone, BackboneRecommender, Caching, Pairs, Tables, training_pairs
+from recbole_conf.model.base import (
+    Backbone,
+    BackboneRecommender,
+    Caching,
+    Pairs,
+    Tables,
+    rows,
+    training_pairs,
+)
 from recbole_conf.model.gnn.kgcl import KGCL
 from recbole_conf.model.gnn.mvin import MVIN
-from recbole_conf.model.rows import rows
 
 _SAMPLE = 128  # items behind a user's mean score, where the score is no dot product
 

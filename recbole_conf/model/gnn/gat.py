@@ -65,9 +65,8 @@ class GATBackbone(Backbone):
         self.residual, self.holds_out = config["residual"], config["hold_out_edges"]
         self.layers = nn.ModuleList(AttentionLayer(size, heads) for _ in range(config["n_layers"]))
         self.for_users, self.for_items = nn.Linear(size, size), nn.Linear(size, size, bias=False)
-        nn.init.zeros_(
-            self.for_users.bias
-        )  # so that each unit starts at its bend, where users and items interact
+        # Each unit then starts at its bend, where users and items interact.
+        nn.init.zeros_(self.for_users.bias)
         self.dropout: float = config["dropout"]
         self.output = nn.Parameter(torch.randn(size) / size**0.5)
 

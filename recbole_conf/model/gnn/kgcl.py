@@ -10,10 +10,9 @@ from torch.nn import functional
 
 from recbole_conf.config.checking import Section
 from recbole_conf.config.types import Count, Positive, Share, Weight, Whole
-from recbole_conf.model.base import Caching, Tables
+from recbole_conf.model.base import Caching, Tables, l2_penalty, rows
 from recbole_conf.model.gnn.neighbours import Neighbours
 from recbole_conf.model.graph import Graph
-from recbole_conf.model.rows import l2_penalty, rows
 
 
 class KGCLSettings(Section):

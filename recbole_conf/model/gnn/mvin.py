@@ -12,9 +12,8 @@ from torch.nn import functional
 
 from recbole_conf.config.checking import Section
 from recbole_conf.config.types import Count, Weight
-from recbole_conf.model.base import Caching, training_pairs
+from recbole_conf.model.base import Caching, l2_penalty, rows, training_pairs
 from recbole_conf.model.gnn.neighbours import Neighbours, by_relation
-from recbole_conf.model.rows import l2_penalty, rows
 
 _PAIRS_AT_ONCE = {"cpu": 4096, "cuda": 2**18}
 
@@ -135,10 +134,8 @@ class MVIN(KnowledgeRecommender, Caching):
 
     def score_all(self, users: Tensor, items: Tensor) -> Tensor:
         """[n] and [m] -> [n, m], in blocks of bounded size."""
-        most, scores = (
-            _PAIRS_AT_ONCE[users.device.type],
-            torch.empty(len(users), len(items), device=users.device),
-        )
+        most = _PAIRS_AT_ONCE[users.device.type]
+        scores = torch.empty(len(users), len(items), device=users.device)
         size = max(most // len(items), 1)
         for block, line in zip(users.split(size), scores.split(size), strict=True):
             line[:] = torch.cat(

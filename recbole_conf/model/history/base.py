@@ -14,8 +14,7 @@ from torch import Tensor
 from recbole_conf.calibration.scorer import Scorer, Scores
 from recbole_conf.config.checking import Section
 from recbole_conf.data.arrays import Places
-from recbole_conf.data.events import Events
-from recbole_conf.data.queries import Queries
+from recbole_conf.data.events import Events, Queries
 
 Scoring = Callable[[Queries], Tensor]  # gives [queries, items], in a new tensor
 

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from recbole_conf.config.checking import Section
 from recbole_conf.config.types import Count, Dropout, Maybe, Positive, Share
-from recbole_conf.data.events import Events
-from recbole_conf.data.queries import Queries
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.model.history import matrices
 from recbole_conf.model.history.base import HistoryModel, Scoring
 from recbole_conf.model.history.matrices import gram_of, inverse_columns

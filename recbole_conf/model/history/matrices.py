@@ -6,8 +6,7 @@ from scipy import linalg, sparse
 from torch import Tensor
 
 from recbole_conf.config.errors import UserError
-from recbole_conf.data.events import Events
-from recbole_conf.data.queries import Queries
+from recbole_conf.data.events import Events, Queries
 
 _ROWS_AT_ONCE = 256
 

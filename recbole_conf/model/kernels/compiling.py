@@ -84,9 +84,8 @@ def _prefetch(_: object, address: types.Type) -> object:
         pointer, number = builder.inttoptr(arguments[0], cgutils.voidptr_t), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(
-            function, [pointer, number(0), number(3), number(1)]
-        )  # to read, into all caches, as data
+        # The numbers mean: to read, into all caches, as data.
+        builder.call(function, [pointer, number(0), number(3), number(1)])
         return context.get_dummy_value()
 
     return types.void(address), generate

@@ -14,8 +14,7 @@ from recbole_conf.config.checking import Section
 from recbole_conf.config.errors import UserError
 from recbole_conf.config.types import Weight
 from recbole_conf.data.rating_scale import RatingScale
-from recbole_conf.model.base import BackboneRecommender, Head, known_or_mean
-from recbole_conf.model.rows import l2_penalty, rows
+from recbole_conf.model.base import BackboneRecommender, Head, known_or_mean, l2_penalty, rows
 
 _PAIRS_AT_ONCE = 32_768  # few enough to stay in the processor's cache
 

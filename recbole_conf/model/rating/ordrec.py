@@ -8,9 +8,8 @@ from torch.nn.functional import logsigmoid, pad
 
 from recbole_conf.calibration.distributions import Masses
 from recbole_conf.config.types import Maybe, Weight
-from recbole_conf.model.base import Backbone, BackboneSettings, Pairs, Tables, training_pairs
+from recbole_conf.model.base import Backbone, BackboneSettings, Pairs, Tables, l2_penalty, training_pairs
 from recbole_conf.model.rating.base import BiasSettings, Offsets, RatingHead
-from recbole_conf.model.rows import l2_penalty
 from recbole_conf.model.sparse import Sparse
 
 

@@ -168,10 +168,8 @@ class SASRecPlus(SequentialRecommender):
         return pad(kinds.long(), (1, 0))
 
     def calculate_loss(self, interaction: Any) -> Tensor:
-        states, following = (
-            self(interaction[self.ITEM_SEQ], interaction[self.TIME_SEQ]),
-            interaction[NEXT_ITEMS],
-        )
+        states = self(interaction[self.ITEM_SEQ], interaction[self.TIME_SEQ])
+        following = interaction[NEXT_ITEMS]
         rivals, corrections = self._rivals()
         # The right item is scored apart, and is struck out among the rivals.
         vectors = nn.functional.embedding(following, self.item_embedding)

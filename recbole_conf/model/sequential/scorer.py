@@ -10,7 +10,7 @@ from recbole.data.interaction import Interaction
 from recbole_conf.calibration.scorer import Scores
 from recbole_conf.data.arrays import Places
 from recbole_conf.data.dataset import Dataset
-from recbole_conf.data.queries import Queries
+from recbole_conf.data.events import Queries
 from recbole_conf.model.scorer import DrawingScorer, ModelScorer
 from recbole_conf.model.sequential.sequences import Sequences, scoring_fields
 from recbole_conf.model.table.spec import Abilities

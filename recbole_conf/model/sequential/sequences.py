@@ -13,8 +13,7 @@ from torch import Tensor
 
 from recbole_conf.config.errors import UserError
 from recbole_conf.data.dataset import Dataset
-from recbole_conf.data.events import Events
-from recbole_conf.data.queries import Queries
+from recbole_conf.data.events import Events, Queries
 
 _TRANSFORM_KEYS = {"mask_itemseq": "mask_ratio", "crop_itemseq": "eta", "reorder_itemseq": "beta"}
 

@@ -17,9 +17,8 @@ from recbole_conf.config.recbole_config import Config
 from recbole_conf.config.types import Count
 from recbole_conf.data.arrays import Places
 from recbole_conf.data.dataset import Dataset
-from recbole_conf.data.events import Events
+from recbole_conf.data.events import Events, Queries
 from recbole_conf.data.pairs import PairSet
-from recbole_conf.data.queries import Queries
 from recbole_conf.model.ensemble import Ensemble, EnsembleSettings
 from recbole_conf.model.stack.reranker import StackReranker
 from recbole_conf.model.stack.shortlist import Shortlist, StackScores, last_log_odds

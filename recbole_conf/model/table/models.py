@@ -19,7 +19,7 @@ from recbole_conf.config.types import (
     Weight,
     Whole,
 )
-from recbole_conf.model.table import memory
+from recbole_conf.model.table import spec
 from recbole_conf.model.table.spec import Abilities, ModelSpec
 
 # A family's source is its base class, so a user's own subclass of that belongs to it too.
@@ -28,7 +28,7 @@ KNOWLEDGE = ModelSpec(
     "knowledge_aware",
     "recbole.model.abstract_recommender:KnowledgeRecommender",
     "stock",
-    trainer="knowledge:KnowledgeTrainer",
+    trainer="schedules:KnowledgeTrainer",
     abilities=Abilities(needs_graph=True),
 )
 PAIRWISE = ModelSpec(
@@ -57,8 +57,8 @@ SEQUENTIAL = ModelSpec(
 FAMILIES = (GENERAL, KNOWLEDGE, PAIRWISE, RATING, SEQUENTIAL)
 
 ENSEMBLE = GENERAL.can(has_members=True)
-_AUTOENCODER = replace(GENERAL, batches="user_batches", memory=memory.padded_histories)
-_WITH_HISTORIES = replace(GENERAL, memory=memory.padded_histories)
+_AUTOENCODER = replace(GENERAL, batches="user_batches", memory=spec.padded_histories)
+_WITH_HISTORIES = replace(GENERAL, memory=spec.padded_histories)
 _CLOSED_FORM = GENERAL.can(is_fitted_when_built=True)
 _OF_HISTORIES = replace(GENERAL, trainer="gradient:ClosedFormTrainer").can(scores_histories=True)
 
@@ -141,14 +141,14 @@ _ROWS = (
         "DAN",
         "a closed form like EASE's, and more accurate",
         "history.dan",
-        memory=memory.item_weights,
+        memory=spec.item_weights,
     ),
     _ours(
         _OF_HISTORIES,
         "ChebyCF",
         "a closed-form graph filter, for sparse data",
         "history.chebycf",
-        memory=memory.singular_vectors,
+        memory=spec.singular_vectors,
     ),
     _ours(_OF_HISTORIES, "SimilarUsers", "what users with a like history took", "history.simple"),
     _ours(_OF_HISTORIES, "RecentPop", "what is popular of late, as a baseline", "history.simple"),
@@ -170,14 +170,14 @@ _ROWS = (
         "CBPMF",
         "ratings: the same, fully Bayesian, by Gibbs sampling",
         trainer="gibbs.sampler:GibbsTrainer",
-        memory=memory.posterior_draws,
+        memory=spec.posterior_draws,
     ).can(folds_in=True),
     _ours(
         RATING,
         "CBPMFPlus",
         "ratings: CBPMF with a prior from who rated what, and an ordered probit",
-        trainer="gibbs.sampler_plus:GibbsPlusTrainer",
-        memory=memory.draws_and_features,
+        trainer="gibbs.sampler:GibbsPlusTrainer",
+        memory=spec.draws_and_features,
     ).can(folds_in=True),
     _ours(
         RATING,
@@ -208,13 +208,13 @@ _ROWS = (
         KNOWLEDGE,
         "KGCL",
         "knowledge-aware: LightGCN with knowledge-guided contrastive learning",
-        trainer="knowledge:KGCLTrainer",
+        trainer="schedules:KGCLTrainer",
     ).can(is_backbone=True),
-    _stock(_CLOSED_FORM, "ADMMSLIM", memory=memory.items_squared(48)).can(draws_to_score=True),
+    _stock(_CLOSED_FORM, "ADMMSLIM", memory=spec.items_squared(48)).can(draws_to_score=True),
     _stock(
         _CLOSED_FORM,
         "AsymKNN",
-        memory=memory.users_by_items,
+        memory=spec.users_by_items,
         setting_types={"q": Count, "alpha": Share, "beta": Share, "knn_method": _choice("item", "user")},
     ),
     _stock(GENERAL, "BPR").can(folds_in=True),
@@ -235,7 +235,7 @@ _ROWS = (
         _CLOSED_FORM,
         "EASE",
         "general",
-        memory=memory.items_squared(16),
+        memory=spec.items_squared(16),
         setting_types={"reg_weight": Positive},
     ).can(folds_in=True),
     _stock(_AUTOENCODER, "ENMF"),
@@ -278,7 +278,7 @@ _ROWS = (
         KNOWLEDGE,
         "KGAT",
         "knowledge",
-        trainer="knowledge:KGATTrainer",
+        trainer="schedules:KGATTrainer",
         setting_types={"aggregator_type": _choice("gcn", "graphsage", "bi")},
     ).can(is_backbone=True),
     _stock(KNOWLEDGE, "KGCN", setting_types=_AGGREGATORS),
@@ -286,7 +286,7 @@ _ROWS = (
     _stock(KNOWLEDGE, "KGNNLS", setting_types=_AGGREGATORS),
     _stock(KNOWLEDGE, "KTUP").can(draws_to_score=True),
     _stock(KNOWLEDGE, "MCCLK", requires=("torch_scatter", "torch-scatter")),
-    _stock(KNOWLEDGE, "MKR", trainer="knowledge:MKRTrainer"),
+    _stock(KNOWLEDGE, "MKR", trainer="schedules:MKRTrainer"),
     _stock(KNOWLEDGE, "RippleNet"),
     _sequential(
         "BERT4Rec", "sequence_models", transform=_choice("mask_itemseq"), mask_ratio=Share, ft_ratio=Share
@@ -297,7 +297,7 @@ _ROWS = (
         "DIEN", "sequence_models", reads_user=True, gru_type=_choice("GRU", "AIGRU", "AGRU", "AUGRU")
     ),
     _sequential("DIN", "sequence_models"),
-    _sequential("FDSA", "side_features"),
+    _sequential("FDSA", "sequence_models"),
     _sequential(
         "FEARec",
         "sequence_models",
@@ -313,23 +313,23 @@ _ROWS = (
     _sequential("GCSAN"),
     _sequential("GRU4Rec"),
     _sequential("GRU4RecCPR", "cpr", ("CE",), **_OF_CPR),
-    _sequential("GRU4RecF", "side_features"),
-    _sequential("GRU4RecKG", "side_features").can(needs_graph=True),
+    _sequential("GRU4RecF", "sequence_models"),
+    _sequential("GRU4RecKG", "sequence_models").can(needs_graph=True),
     _sequential("HGN", reads_user=True, reg_weight=_TWO_WEIGHTS, pooling_type=_POOLING),
     _sequential("HRM", reads_user=True, pooling_type_layer_1=_POOLING, pooling_type_layer_2=_POOLING),
-    _sequential("KSR", "side_features").can(needs_graph=True),
+    _sequential("KSR", "sequence_models").can(needs_graph=True),
     _sequential("LightSANs"),
     _sequential("NARM"),
     _sequential("NextItNet"),
     _sequential("NPE", reads_user=True),
     _sequential("RepeatNet", losses=("CE",)),
     replace(
-        _sequential("S3Rec", "side_features", train_stage=_choice("finetune"), pretrain_epochs=Whole),
+        _sequential("S3Rec", "sequence_models", train_stage=_choice("finetune"), pretrain_epochs=Whole),
         trainer="schedules:S3RecTrainer",
     ),
     _sequential("SASRec"),
     _sequential("SASRecCPR", "cpr", ("CE",), **_OF_CPR),
-    _sequential("SASRecF", "side_features"),
+    _sequential("SASRecF", "sequence_models"),
     _sequential(
         "SHAN",
         "sequence_models",

@@ -1,5 +1,7 @@
 """From scores and the rows that they are held against to an ordinary run."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from recbole.model.abstract_recommender import AbstractRecommender
+from scipy import sparse
 
 from recbole_conf.config.checking import checked
 from recbole_conf.config.errors import UserError
@@ -16,15 +19,22 @@ from recbole_conf.config.sections import Settings
 from recbole_conf.config.types import Count
 from recbole_conf.data.catalogue import Catalogues
 from recbole_conf.data.events import Events
+from recbole_conf.data.files.grid import FileForm
+from recbole_conf.data.files.table import Table
+from recbole_conf.data.files.values import tokens
 from recbole_conf.data.locate import Location
 from recbole_conf.model.given_scores import ScoredPairs
 from recbole_conf.model.table.models import GIVEN
 from recbole_conf.runs.configure import resolve
 from recbole_conf.runs.execute import execute
 from recbole_conf.runs.given import checks
-from recbole_conf.runs.given.function import ScoreFunction, TrainedModel, takes_as_of
-from recbole_conf.runs.given.rows import as_table, loader_settings, spelling_of_users
-from recbole_conf.runs.given.table import ScoreTable
+from recbole_conf.runs.given.sources import (
+    ScoreFunction,
+    ScoreTable,
+    TrainedModel,
+    stock_dataset,
+    takes_as_of,
+)
 from recbole_conf.runs.run import Run
 from recbole_conf.runs.store.data_state import state_digest
 from recbole_conf.task.plan import Plan
@@ -136,3 +146,55 @@ def _source(
             "depth must be at least twice the largest topk, as a test list skips the validation items."
         )
     return ScoreFunction(scores, items, spelling_of_users(train, settings), most, settings)
+
+
+def loader_settings(rows: object, rating_field: str) -> dict[str, object]:
+    """What a loader's own config says a hit is; nothing for any other rows."""
+    if (dataset := stock_dataset(rows)) is None:
+        return {}
+    settings, own_field = {"repeatable": bool(dataset.config["repeatable"])}, dataset.config["RATING_FIELD"]
+    # RecBole's own dataset has turned the ratings into labels by now.
+    if own_field in (threshold := dataset.config["threshold"] or {}) and own_field in dataset.inter_feat:
+        return settings | {"threshold": {rating_field: threshold[own_field]}}
+    return dict(settings)
+
+
+def as_table(rows: object, part: str, settings: Settings) -> pd.DataFrame | Path:
+    data = settings.data
+    fields = data.USER_ID_FIELD, data.ITEM_ID_FIELD, data.RATING_FIELD, data.TIME_FIELD
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    if isinstance(rows, str | PathLike):
+        if not (path := Path(rows).expanduser()).exists() or path.is_dir():
+            raise UserError(f"There is no file {path}, which {part} names.")
+        return path
+    if sparse.issparse(rows):
+        return pd.DataFrame(dict(zip(fields[:3], sparse.find(rows), strict=True))).astype({fields[2]: float})
+    if (dataset := stock_dataset(rows)) is None:
+        raise UserError(
+            f"{part} must be a file, a frame, a scipy sparse matrix or one of RecBole's loaders, "
+            f"not {type(rows).__name__}."
+        )
+    ids = dataset.uid_field, dataset.iid_field
+    columns = {
+        field: np.asarray(dataset.inter_feat[own])
+        for field, own in zip(fields, (*ids, dataset.config["RATING_FIELD"], dataset.time_field), strict=True)
+        if own in dataset.inter_feat
+    }
+    if dataset.label_field in dataset.inter_feat and not loader_settings(rows, data.RATING_FIELD).get(
+        "threshold"
+    ):
+        columns[data.RATING_FIELD] = np.asarray(dataset.inter_feat[dataset.label_field])  # likes and dislikes
+    names = {field: dataset.id2token(own, columns[field]) for field, own in zip(fields[:2], ids, strict=True)}
+    return pd.DataFrame(columns | names)
+
+
+def spelling_of_users(train: pd.DataFrame | Path, settings: Settings) -> pd.Series | None:
+    """A frame's own values, such as whole numbers, indexed by the text that they are read as. A file has only text."""
+    if not isinstance(train, pd.DataFrame):
+        return None
+    ids = settings.data.USER_ID_FIELD, settings.data.ITEM_ID_FIELD
+    place = Table(train, FileForm.of(settings.flat()), ids, []).places[ids[0]]
+    own = train.iloc[:, place].dropna().drop_duplicates()
+    spelt = own.set_axis(pd.Index(tokens(own), object))
+    return spelt[~spelt.index.duplicated()]

@@ -68,11 +68,9 @@ def state_digest(state: object) -> str:
 
 def restore_data(state: State, kind: type[Dataset], config: Config) -> tuple[Data, Split]:
     dataset: Any = kind.__new__(kind)  # its constructor would read the files
-    dataset.config, dataset.dataset_name, dataset.logger = (
-        config,
-        config["dataset"],
-        logging.getLogger(__name__),
-    )
+    dataset.config = config
+    dataset.dataset_name = config["dataset"]
+    dataset.logger = logging.getLogger(__name__)
     dataset.rating_field, dataset.user_feat, dataset.item_feat = config["RATING_FIELD"], None, None
     dataset._get_preset()
     dataset._get_field_from_config()

@@ -144,11 +144,9 @@ def _model(old: State) -> State:
 
 
 def _data(old: State, settings: Values) -> State:
-    rule, from_files, sides = (
-        settings["eval_args"],
-        bool(settings["benchmark_filename"]),
-        dict(old["columns"]),
-    )
+    rule = settings["eval_args"]
+    from_files = bool(settings["benchmark_filename"])
+    sides = dict(old["columns"])
     return {
         "parts": {
             name: dict(zip(("users", "items", "ratings", "times"), arrays, strict=True))

@@ -47,10 +47,8 @@ class SavedRun:
         self, request: Request, form: Mapping[str, object] | None = None, scheduler: str | None = None
     ) -> Iterator[pd.DataFrame]:
         """The answer, in blocks of rows. `form` holds settings for how the request's files are written."""
-        answer, setup = (
-            self.recommender.answer(request, Reader(self.recommender, form)),
-            self.recommender.setup,
-        )
+        answer = self.recommender.answer(request, Reader(self.recommender, form))
+        setup = self.recommender.setup
         # Workers import only the classes that the user gave in order to open the run, and none that its folder names.
         own_model = [str(as_source(setup.spec.source))] if setup.spec.origin == "user" else []
         with workers_at(
@@ -149,9 +147,8 @@ def _methods(path: Path, stored: object, calibrator: type | str | None) -> list[
 def _setup(values: Values, own_model: object) -> Setup:
     """From the saved settings alone: none of today's defaults may reach a stored run."""
     spec = find(own_model or values["model"], values.get("backbone"))
-    if (
-        spec.origin == "user"
-    ):  # the class may have gained settings since, and its own values may be typed as text
+    # The class may have gained settings since, and its own values may be typed as text.
+    if spec.origin == "user":
         own = {
             key: parsed(value)
             for key, value in values.items()

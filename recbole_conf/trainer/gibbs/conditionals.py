@@ -1,16 +1,22 @@
-"""CBPMF's Gibbs conditionals, for the users or for the items, all at once."""
+"""The Gibbs conditionals: CBPMF's, for all users or items at once, and those of an ordered probit."""
+
+import math
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import Gamma
 from torch.linalg import cholesky, solve_triangular
+from torch.special import ndtri
 
+from recbole_conf.calibration.distributions import normal_cdf
 from recbole_conf.model.kernels import lanes
 from recbole_conf.model.sparse import Sparse, multiply
-from recbole_conf.trainer.kernels import moments, normals
+from recbole_conf.trainer.kernels import gibbs
 
 _BLOCK_VALUES = 2**27  # of the precision matrices that a GPU factorises at once
+
+_STEP = 3.0  # of a proposal, in rough posterior stds of its cut point
 
 
 def wishart_root(inverse_scale: Tensor, freedom: int) -> Tensor:
@@ -48,13 +54,13 @@ def draw_normal(packed: Tensor, linear: Tensor, noise: Tensor) -> Tensor:
 def _quadratic_forms(packed: Tensor, vectors: Tensor) -> Tensor:
     """p' A p for each row, from A's lower triangle, with which `packed` starts."""
     if packed.is_cpu:
-        return torch.from_numpy(normals.quadratic_forms(packed.numpy(), vectors.numpy()))
+        return torch.from_numpy(gibbs.quadratic_forms(packed.numpy(), vectors.numpy()))
     rows, columns = torch.tril_indices(vectors.shape[1], vectors.shape[1], device=vectors.device)
     return (packed[:, : len(rows)] * vectors[:, rows] * vectors[:, columns]) @ (1.0 + (rows != columns))
 
 
 def moments_in_torch(pattern: Sparse, ratings: Tensor, table: Tensor, roots: Tensor) -> Tensor:
-    """As `moment_kernel.moments`, by sparse products."""
+    """As the kernel `gibbs.moments`, by sparse products."""
     inputs, ones = table[:, :-1], pattern.matrix(torch.ones_like(ratings))
     targets = table[pattern.columns, -1] + ratings * roots[pattern.columns]
     outers = [multiply(ones, inputs[:, [i]] * inputs[:, : i + 1]) for i in range(inputs.shape[1])]
@@ -114,7 +120,7 @@ class Side:
         noise = torch.randn_like(linear)
         parts = packed, (1 + overrelaxation) * linear, (1 - overrelaxation**2) ** 0.5 * noise
         if linear.is_cpu:
-            drawn = torch.from_numpy(normals.draw(*(part.numpy() for part in parts)))
+            drawn = torch.from_numpy(gibbs.draw(*(part.numpy() for part in parts)))
         else:
             blocks = (part.split(max(_BLOCK_VALUES // packed.shape[1], 1)) for part in parts)
             drawn = torch.cat(list(map(draw_normal, *blocks)))
@@ -131,7 +137,7 @@ class Side:
             return moments_in_torch(self.pattern, self.ratings, table, roots)
         padded = torch.nn.functional.pad(table, (0, -table.shape[1] % lanes.WIDTH))
         matrix = self.pattern.starts.numpy(), self.pattern.columns.numpy(), self.ratings.numpy()
-        return torch.from_numpy(moments.moments(*matrix, padded.numpy(), roots.numpy(), table.shape[1]))
+        return torch.from_numpy(gibbs.moments(*matrix, padded.numpy(), roots.numpy(), table.shape[1]))
 
     def scores(self, other: "Side") -> Tensor:
         """p . q + both biases, for each entry of `ratings`."""
@@ -147,3 +153,74 @@ class Side:
 def draw_alpha(weighted_squares: Tensor, count: int) -> Tensor:
     """The global precision, under a Gamma(1, 1) prior."""
     return Gamma(1 + count / 2, 1 + weighted_squares / 2).sample()
+
+
+class OrderedProbit:
+    """A rating has level k when its latent z ~ Normal(score, 1 / sharpness^2) lies between cut points k - 1 and k.
+
+    The cut points start where a standard Normal has the levels' `shares`. The outer two stay there, which fixes
+    the latent values' origin and unit, and the others have a flat prior. Every tensor over the ratings is sorted
+    by level.
+
+    Args:
+        counts: [levels], the number of ratings at each.
+    """
+
+    def __init__(self, counts: Tensor, shares: Tensor) -> None:
+        self.counts: list[int] = counts.tolist()
+        self.cut_points = ndtri(shares.double().cumsum(dim=0)[:-1]).cpu()
+        widths = self._edges(self.cut_points).diff().clamp(max=2)
+        information = (counts.cpu() + 1) / widths.square()
+        self.steps = _STEP * (information[:-1] + information[1:]).rsqrt()
+
+    def move_cut_points(self, scores: Tensor, sharpness: Tensor, parity: int) -> None:
+        """A Metropolis step, with z integrated out, for each inner cut point whose place has this parity.
+
+        No two of those bound the same level, so each is accepted or refused by itself.
+        """
+        by_level = list(zip(scores.split(self.counts), sharpness.split(self.counts), strict=True))
+
+        def log_likelihood(level: int, lower: float, upper: float) -> float:
+            start, end, _ = _standard_interval(lower, upper, *by_level[level])
+            masses = normal_cdf(end).sub_(normal_cdf(start)).clamp_(min=1e-37)
+            return masses.log_().sum(dtype=torch.float64).item()
+
+        for place in range(1 + parity, len(self.cut_points) - 1, 2):
+            lower, present, upper = self.cut_points[place - 1 : place + 2].tolist()
+            proposed = present + (self.steps[place] * torch.randn(())).item()
+            if lower < proposed < upper:
+                before, after = (
+                    log_likelihood(place, lower, cut) + log_likelihood(place + 1, cut, upper)
+                    for cut in (present, proposed)
+                )
+                if torch.rand(()).log() < after - before:
+                    self.cut_points[place] = proposed
+
+    def draw_latent(self, scores: Tensor, sharpness: Tensor) -> Tensor:
+        """Each z, from its Normal truncated to its level's interval, by inverting the distribution function."""
+        edges, drawn = self._edges(self.cut_points).tolist(), []
+        for level, parts in enumerate(
+            zip(scores.split(self.counts), sharpness.split(self.counts), strict=True)
+        ):
+            start, end, sign = _standard_interval(edges[level], edges[level + 1], *parts)
+            share = normal_cdf(start).lerp_(normal_cdf(end), torch.rand_like(start))
+            standard = share.double().mul_(2).sub_(1).erfinv_().float().mul_(math.sqrt(2))
+            # Beyond 8 stds the inverse is lost in rounding, and nearly all the mass is at the nearer end.
+            standard = torch.where(standard.isfinite(), standard, end).clamp_(start, end)
+            drawn.append(parts[0] + sign * standard / parts[1])
+        return torch.cat(drawn)
+
+    @staticmethod
+    def _edges(cut_points: Tensor) -> Tensor:
+        end = cut_points.new_tensor([torch.inf])
+        return torch.cat([-end, cut_points, end])
+
+
+def _standard_interval(
+    lower: float, upper: float, scores: Tensor, sharpness: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The interval in stds from each score, and a sign. Where that is -1, the interval has been mirrored
+    into the lower tail, in which the distribution function keeps its precision."""
+    start, end = (lower - scores).mul_(sharpness), (upper - scores).mul_(sharpness)
+    sign = torch.ones_like(scores).copysign_(-start - end)
+    return start.minimum(-end), end.minimum(-start), sign
