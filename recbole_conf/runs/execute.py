@@ -21,12 +21,13 @@ from recbole_conf.data.loading import read_source
 from recbole_conf.data.ratings import judge_ratings
 from recbole_conf.evaluator.evaluate import require_ratings
 from recbole_conf.evaluator.list_metrics import require_measurable
+from recbole_conf.evaluator.metric_trial import try_own_metrics
 from recbole_conf.model.setup import Setup, require_memory
 from recbole_conf.runs.carry_out import Site, Stopwatch, carry_out
 from recbole_conf.runs.cluster.workers import workers_at
 from recbole_conf.runs.configure import with_members
 from recbole_conf.runs.outputs import write_run
-from recbole_conf.runs.own_parts import take_in_parts, try_own_metrics
+from recbole_conf.runs.own_parts import take_in_parts
 from recbole_conf.runs.run import Run
 from recbole_conf.runs.store import folder
 from recbole_conf.runs.store.data_state import data_state, state_digest

@@ -195,7 +195,7 @@ def train(
     """Take a step for each batch, and add its loss to `scratch.totals`.
 
     Args:
-        triples: With `uses` and `bounds`, as `triple_kernel` gives them.
+        triples: With `uses` and `bounds`, as `triples.py` gives them.
         tables: The users' and the items' vectors, and then log g_u, log g_i and log alpha.
         losses: The loss and its slope, at each knot of the margin from -REACH to REACH.
     """
