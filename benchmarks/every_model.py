@@ -24,7 +24,7 @@ import recbole_conf
 from benchmarks import stock
 from benchmarks.scale import made_up
 from benchmarks.speed import Bench
-from recbole_conf.calibration.learning import Learning
+from recbole_conf.calibration.lessons import calibrated_on
 from recbole_conf.config.global_state import deterministic
 from recbole_conf.evaluator.evaluate import evaluate
 from recbole_conf.model.table.models import MODELS
@@ -106,8 +106,7 @@ def _ours(spec: ModelSpec, size: str) -> Seconds:
         else:
             found["fit"] = _epoch(lambda: fitted.append(Composite.fit(setup, stage.data, Fitting())[0]), 1)
         with _limited(found, "calibrate"):
-            bare, learning = fitted[0].uncalibrated(stage.data.events, stage.task), Learning.of([valid])
-            scorer = learning.learn([learning.sample_known(bare, valid)], bare).applied_to(bare)
+            scorer = calibrated_on(valid, fitted[0].uncalibrated(stage.data.events, stage.task))
         with _limited(found, "evaluate"):
             evaluate(scorer, test, setup.settings)
     return found

@@ -1,6 +1,6 @@
-"""python -m benchmarks.forecasts SECTION ...: whether the confidence comes true on real logs.
+"""python -m benchmarks.forecasts SECTION ...: what a forecast costs, and what members and calibrators add to it.
 
-docs/forecasts.md has the figures, and says where the files come from.
+docs/datasets.md says where the files come from.
 """
 
 import argparse
@@ -16,12 +16,8 @@ from pathlib import Path
 import pandas as pd
 
 import recbole_conf
-from benchmarks.stack import against_members
 from recbole_conf.calibration.classic import CLASSIC
 from recbole_conf.config.types import DAY
-from recbole_conf.data.clock import date_of
-from recbole_conf.evaluator.audit import audited_rows
-from recbole_conf.recommender.reader import Reader
 from recbole_conf.report.summary import stages
 from recbole_conf.runs.carry_out import try_out
 from recbole_conf.runs.configure import resolve
@@ -34,13 +30,12 @@ MODELS = ("EASE", "UAMF")
 
 @dataclass(frozen=True)
 class Log:
-    """`end` is the moment after which events are withheld. `levels` are the precisions that are asked for."""
+    """`end` is the moment after which events are withheld."""
 
     name: str
     events: pd.DataFrame
     horizon_days: int
     end: float
-    levels: tuple[float, ...]
     repeatable: bool = False
 
     def run(self, model: str, until: float, scratch: str, calibration: object = True) -> Run:
@@ -73,42 +68,16 @@ def online_retail(path: Path) -> pd.DataFrame:
 def read_logs(options: argparse.Namespace) -> Iterator[Log]:
     retail = online_retail(options.online_retail)
     seconds = retail.timestamp
-    yield Log(
-        "Online Retail, repeats", retail, 30, seconds.max() - 30 * DAY, (0.1, 0.2, 0.3), repeatable=True
-    )
-    yield Log("Online Retail, new items", retail, 30, seconds.max() - 30 * DAY, (0.02, 0.04, 0.06))
+    yield Log("Online Retail, repeats", retail, 30, seconds.max() - 30 * DAY, repeatable=True)
+    yield Log("Online Retail, new items", retail, 30, seconds.max() - 30 * DAY)
     ids = dict.fromkeys(COLUMNS[:2], str)
     tweets = pd.read_csv(options.movietweetings, sep="::", engine="python", names=COLUMNS, dtype=ids)
-    yield Log("MovieTweetings", tweets, 14, tweets.timestamp.max() - 14 * DAY, (0.005, 0.01, 0.02))
-    for name, levels in (("ml-1m-timed", (0.01, 0.02, 0.04)), ("amazon-beauty-5core", (0.002, 0.005, 0.01))):
+    yield Log("MovieTweetings", tweets, 14, tweets.timestamp.max() - 14 * DAY)
+    for name in ("ml-1m-timed", "amazon-beauty-5core"):
         rows = pd.read_csv(
             options.data_path / name / f"{name}.inter", sep="\t", header=0, names=COLUMNS, dtype=ids
         )
-        yield Log(name, rows, 30, rows.timestamp.quantile(0.9), levels)
-
-
-def withheld(log: Log, scratch: str) -> None:
-    """Run on all but the log's end, list ten items for every known user, and count the hits in the horizon."""
-    for model in MODELS:
-        check = log.run(model, log.end, scratch).audit(log.events).checks["lists"]
-        one = check.overall
-        print(
-            f"{log.name}, {model}: stated {one.stated / one.rows:.4f}, came true {one.observed / one.rows:.4f}, "
-            f"ratio {one.ratio:.2f} ({one.lower:.2f} to {one.upper:.2f}), AUC {check.conf_auc:.3f}",
-            flush=True,
-        )
-
-
-def stack(log: Log, scratch: str) -> None:
-    """The same for Stack, with the NDCG@10 of it and of each member, over the known users who had something to find."""
-    start = time.perf_counter()
-    run = log.run("Stack", log.end, scratch)
-    seconds, check = time.perf_counter() - start, run.audit(log.events).checks["lists"]
-    fold = run.recommender.task.later_fold(
-        run.recommender.data.names, audited_rows(Reader(run.recommender), log.events)
-    )
-    print(f"{log.name}: {seconds:.0f} s, ratio {check.overall.ratio:.2f}, AUC {check.conf_auc:.3f}")
-    print(against_members(run, fold), flush=True)
+        yield Log(name, rows, 30, rows.timestamp.quantile(0.9))
 
 
 def sequential(log: Log, scratch: str) -> None:
@@ -122,31 +91,6 @@ def sequential(log: Log, scratch: str) -> None:
         score = try_out(plan, resolve([], settings | {"members": members + more}))
         figures.append(f"NDCG@10 {score:.4f} in {time.process_time() - start:.0f} s of CPU")
     print(f"{log.name}: without {figures[0]}; with {figures[1]}", flush=True)
-
-
-def promises(log: Log, scratch: str) -> None:
-    """At the withheld end and up to three horizons before it: does each promise hold in the next window?"""
-    for until in (log.end - back * log.horizon_days * DAY for back in range(4)):
-        try:
-            run = log.run("UAMF", until, scratch)
-        except recbole_conf.UserError:  # the log has become too short for its horizon
-            return
-        start = log.events.timestamp[log.events.timestamp <= until].max()
-        later = log.events[log.events.timestamp.between(start, start + log.horizon_days * DAY, "right")]
-        lists = (
-            run.recommend()
-            .merge(later[COLUMNS[:2]].drop_duplicates().assign(hit=1), how="left")
-            .fillna({"hit": 0})
-        )
-        for level in log.levels:
-            try:
-                kept = lists[lists.confidence >= run.promise(level).threshold]
-                precision = kept.groupby("user_id").hit.mean().mean()
-                verdict = "held" if precision >= level else "BROKEN"
-                outcome = f"{verdict}, {precision:.4f} for {kept.user_id.nunique()} users"
-            except recbole_conf.UserError:
-                outcome = "refused"
-            print(f"{log.name}, {date_of(start)}, {level}: {outcome}", flush=True)
 
 
 def cost(log: Log, scratch: str) -> None:
@@ -180,10 +124,7 @@ def calibrators(log: Log, scratch: str) -> None:
 
 
 SECTIONS = {
-    "withheld": withheld,
-    "stack": stack,
     "sequential": sequential,
-    "promises": promises,
     "cost": cost,
     "calibrators": calibrators,
 }

@@ -33,6 +33,9 @@ columns: ~              # user, item, rating, time
 time_format: ~
 time_unit: ~            # told from the numbers, where they are plainly dates
 horizon: auto
+windows: ~              # as many as the log allows, within a budget
+visit_length: 6h
+heavy_users: 5
 event_kinds: ~          # every event is a hit
 KIND_FIELD: event_type
 titles: ~               # from NAME.item, if that is beside the data

@@ -52,6 +52,24 @@ def made_up_log(users=300, items=60, days=100, seed=0, repeats=False):
     return frame if repeats else frame.drop_duplicates(["user_id", "item_id"], ignore_index=True)
 
 
+def made_up_visits(users, days, items=40, seed=0):
+    """Users join over time, and come at rates of their own. In a visit they take a few items, a minute apart."""
+    generator = np.random.default_rng(seed)
+    taste = generator.normal(size=(users, 3)) @ generator.normal(size=(3, items)) / 2
+    taste += generator.normal(size=items)
+    joined = generator.uniform(-days, days, users).clip(min=0)
+    visitor = np.repeat(
+        np.arange(users), generator.poisson(generator.gamma(2, 0.03, users) * (days - joined)) + 1
+    )
+    began = START + (generator.uniform(joined[visitor], days) * DAY).astype(int)
+    order = np.argsort(-(taste[visitor] + generator.gumbel(size=(len(visitor), items))))
+    visit, place = np.nonzero(np.arange(items) <= generator.poisson(2.5, (len(visitor), 1)))
+    frame = pd.DataFrame(
+        {"user_id": [f"u{u}" for u in visitor[visit]], "item_id": [f"i{i}" for i in order[visit, place]]}
+    )
+    return frame.assign(timestamp=began[visit] + 60 * place).sort_values("timestamp", ignore_index=True)
+
+
 def write_atomic(frame, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     header = [f"{name}:{'token' if name.endswith('_id') else 'float'}" for name in frame]

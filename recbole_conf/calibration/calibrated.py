@@ -166,6 +166,7 @@ class Assessment:
         """What a calibrator is given. `rows` must be in ascending order, and `values` are the pairs' scores."""
         features = {"log_rank": np.log(np.maximum(self._ranks.of(rows, values), 1))}
         features |= {name: column[rows] for name, column in self._of_users.items()}
+        features |= self.task.calibrator_features(self.queries, (rows, items), self.owner.items)
         beside = {CEILING: self.task.ceiling(self.queries.users[rows]), RAW_SCORE: values}
         if self.scores.are_log_odds:  # with nothing of the item, which could reorder the chances
             return features | {LOG_ODDS: values.astype(float)} | beside

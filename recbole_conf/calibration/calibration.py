@@ -12,19 +12,19 @@ from scipy.special import expit, logit
 
 from recbole_conf.calibration.calibrated import CalibratedScorer
 from recbole_conf.calibration.hit_calibrator import NetworkCalibrator
+from recbole_conf.calibration.level import TrackRecord
 from recbole_conf.calibration.methods import Calibrator, methods_by_name, new_calibrator
 from recbole_conf.calibration.promises import PromiseLists
 from recbole_conf.calibration.rating_calibrator import RatingCalibrator
 from recbole_conf.calibration.samples import Reranker
 from recbole_conf.data.arrays import State
+from recbole_conf.task.base import Task
 
 _WIDEST_SHIFT = 10.0  # in log odds
-_PRIOR_HITS = 20  # which came as stated, so that a thin window moves little
-_STEP = 0.5  # one window is a noisy guide to the next, so the level goes only part of the way
-_LARGEST_STEP = 2
 
-# Users whom the model was trained on; users who are given by a history of a usual length, or by a shorter one.
-Case = Literal["known", "usual", "short"]
+# Users whom the model was trained on; users who are given by a history of a usual length, or by a shorter one; and
+# users whose given history ends in the middle of a visit.
+Case = Literal["known", "usual", "short", "mid_visit"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class PendingLists:
 
     Attributes:
         odds_factor: The run's, when they were made.
-        step: By what their audit has multiplied that, once they have had one.
+        is_test: Whether they are to be audited. Those that overlap an audited horizon only move the level.
     """
 
     as_of: float
@@ -41,13 +41,7 @@ class PendingLists:
     items: np.ndarray
     confidence: np.ndarray
     odds_factor: float
-    step: float | None = None
-
-    def step_for(self, hits: int, odds_factor: float) -> float:
-        """What that many hits multiply the odds by, if the factor before them is `odds_factor`."""
-        stated = self.confidence.sum() * odds_factor / self.odds_factor
-        step = ((hits + _PRIOR_HITS) / (stated + _PRIOR_HITS)) ** _STEP
-        return float(np.clip(step, 1 / _LARGEST_STEP, _LARGEST_STEP))
+    is_test: bool
 
 
 def odds_factor_between(stated: np.ndarray, wanted: np.ndarray) -> float:
@@ -106,8 +100,9 @@ class Calibration:
         reranker: What the scorer itself has learned, which serves all cases.
         shortest_usual: The fewest events of a usual history.
         of_popular: For the popular list, which a user with no history gets.
-        odds_factor: What the odds of every case are multiplied by, after a refit or the audits of updates.
-        pending: The lists that wait for those audits.
+        odds_factor: What the odds of every case are multiplied by: after a refit, or to follow the `level`.
+        pending: The lists that wait for the events of updates.
+        of_visits: The same for the event of a visit. It needs no reranker of its own.
         spare_users: Those whom the calibrators did not see, while the run can make their validation lists anew.
         has_audited_ratings: Whether the calibrator of ratings learned from an audit's.
     """
@@ -117,7 +112,9 @@ class Calibration:
     shortest_usual: int = 1
     of_popular: NetworkCalibrator | None = None
     odds_factor: float = 1.0
+    level: TrackRecord = field(default_factory=TrackRecord)
     pending: Sequence[PendingLists] = ()
+    of_visits: Calibration | None = None
     spare_users: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     has_audited_ratings: bool = False
 
@@ -131,6 +128,14 @@ class Calibration:
         """For when the model or the histories change, so that the spare users' lists cannot be made again."""
         changed = self.with_case(case, replace(self[case], kept_lists=lists))
         return replace(changed, spare_users=self.spare_users[:0])
+
+    def levelled_for(self, task: Task) -> Calibration:
+        """With the odds factor that the level gives at the task's moment, for each event that has a level."""
+        of_visits = self.of_visits.levelled_for(task.at_visit) if self.of_visits and task.at_visit else None
+        if not (self.level.followed and (period := task.period())):
+            return replace(self, of_visits=of_visits)
+        factor = self.level.factor(period.length, task.trust_in_latest) * task.season
+        return replace(self, odds_factor=factor, of_visits=of_visits)
 
     def applied_to(self, bare: CalibratedScorer, case: Case | None = "known") -> CalibratedScorer:
         return replace(
@@ -146,7 +151,9 @@ class Calibration:
             "cases": {case: calibrators.state() for case, calibrators in self.cases.items()},
             "reranker": self.reranker and self.reranker.state(),
             "of_popular": self.of_popular and self.of_popular.state(),
+            "level": self.level.state(),
             "pending": list(map(vars, self.pending)),
+            "of_visits": self.of_visits and self.of_visits.state(),
         }
 
     @classmethod
@@ -155,7 +162,9 @@ class Calibration:
         return replace(
             cls(**state),
             cases={case: Calibrators.restore(one, methods) for case, one in state["cases"].items()},
-            reranker=reranker.restored(state["reranker"]),
+            reranker=state["reranker"] and reranker.restored(state["reranker"]),
             of_popular=state["of_popular"] and NetworkCalibrator(0).restore(state["of_popular"]),
+            level=TrackRecord.restore(state["level"]),
+            of_visits=state["of_visits"] and cls.restore(state["of_visits"], methods, reranker),
             pending=[PendingLists(**lists) for lists in state["pending"]],
         )

@@ -1,4 +1,4 @@
-"""From what a model said in some folds to its calibration. A fold's model may be gone by the time of learning."""
+"""What a model says in a fold is sampled, and calibrators are fitted to such samples. `lessons.py` joins several."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import torch
 from recbole_conf.calibration import samples
 from recbole_conf.calibration.calibrated import CalibratedScorer
 from recbole_conf.calibration.calibration import Calibration, Calibrators, Case
+from recbole_conf.calibration.hit_calibrator import NetworkCalibrator
 from recbole_conf.calibration.methods import OURS, Calibrator, methods_by_name, new_calibrator
 from recbole_conf.calibration.popular import fit_popular, popular_sample
 from recbole_conf.calibration.promises import PromiseLists
@@ -19,13 +20,14 @@ from recbole_conf.calibration.rating_calibrator import RatingCalibrator
 from recbole_conf.calibration.rating_predictor import RatingPredictor
 from recbole_conf.calibration.samples import Reranker, Sample
 from recbole_conf.config.sections import Settings
-from recbole_conf.data.arrays import Columns, concatenate
+from recbole_conf.data.arrays import Columns, concatenate, rows_where
 
 if TYPE_CHECKING:
     from recbole_conf.task.folds import Fold
 
 FEWEST_TO_SPARE = 400  # users, and hits
 _MOST_SAMPLED: dict[Case, int] = {"usual": 3000, "short": 1500}  # users
+_ROWS_OF_WINDOWS = 50_000  # that are fitted to, where several windows give more
 
 
 class CaseSample(TypedDict, total=False):
@@ -41,6 +43,7 @@ class FoldSample(TypedDict, total=False):
     known: CaseSample
     usual: CaseSample
     short: CaseSample
+    mid_visit: CaseSample
     popular: Columns
 
 
@@ -84,13 +87,18 @@ class Learning:
             return {}
         found: FoldSample = {"popular": popular_sample(fold)}
         if scorer and is_folded_in:
-            found["usual"] = self._sample(scorer, replace(fold, most_sampled=_MOST_SAMPLED["usual"]))
+            found["usual"] = self._sample(scorer, _sampled_as("usual", fold))
             if self.leaves_spare_users:
                 found["usual"] |= self.spare_lists(scorer, fold)
         if scorer and self.shortest_usual > 1:
-            short = replace(fold.cut_short(self.shortest_usual), most_sampled=_MOST_SAMPLED["short"])
-            found["short"] = self._sample(scorer, short)
+            found["short"] = self._sample(scorer, _sampled_as("short", fold.cut_short(self.shortest_usual)))
         return found
+
+    def sample_mid_visits(self, scorer: CalibratedScorer, fold: Fold) -> FoldSample:
+        if not self.methods or not len(fold.asked_users):
+            return {}
+        of_everyone = replace(self, leaves_spare_users=False)  # no promise is made for a history
+        return {"mid_visit": of_everyone._sample(replace(scorer, task=fold.task, ratings=None), fold)}
 
     def spare_lists(self, scorer: CalibratedScorer, fold: Fold) -> CaseSample:
         if not (fold.keeps_lists and self.methods and len(fold.spare_users)):
@@ -98,47 +106,57 @@ class Learning:
         depth = samples.kept_depth(self.settings.evaluation.topk)
         return {"of_spare_users": scorer.scorer.reranker.spare_sample(scorer, fold, depth)}
 
-    def learn(self, folds: Sequence[FoldSample], bare: CalibratedScorer) -> Calibration:
-        """For known users. The reranker comes first, and calibrators learn what it says of users it did not see."""
-        known = [fold["known"] for fold in folds]
-        reranker = bare.scorer.reranker.fitted([one["of_lists"] for one in known], self.settings.run.seed)
-        return Calibration({"known": self._calibrators(known, reranker, bare.ratings)}, reranker)
+    def reranked(self, sample: FoldSample, reranker: Reranker, cases: Sequence[Case]) -> FoldSample:
+        """Those cases, as they would be had the reranker been fitted by then. `of_lists` is left with `hits` alone."""
+        found, depth = sample.copy(), samples.kept_depth(self.settings.evaluation.topk)
+        for case in get_args(Case):
+            if (part := found.pop(case, None)) is None or case not in cases:  # type: ignore[misc]
+                continue
+            found[case] = part = part.copy()  # type: ignore[literal-required]
+            if part.get("of_lists"):
+                part["of_lists"] = {"hits": reranker.hits_in(part["of_lists"])}
+            if "of_spare_users" in part:
+                part["of_spare_users"] = reranker.lists_in(part["of_spare_users"], depth)
+        return found
+
+    def calibrators(
+        self, parts: Sequence[CaseSample], ratings: RatingPredictor | None, only_main: bool
+    ) -> Calibrators:
+        """Here and below, the samples are `reranked`."""
+        if not self.methods:
+            return Calibrators()
+        of_ratings = fit_to_ratings([part["of_ratings"] for part in parts], ratings) if ratings else None
+        hits = [part["of_lists"]["hits"] for part in parts if part["of_lists"]]
+        n_hits = sum(part["n_hits"] for part in parts)
+        return Calibrators(fit_to_hits(hits, n_hits, self.methods, only_main) if hits else {}, of_ratings)
 
     def for_serving(
-        self, calibration: Calibration, folds: Sequence[FoldSample], bare: CalibratedScorer
+        self, calibration: Calibration, folds: Sequence[FoldSample], ratings: RatingPredictor | None
     ) -> Calibration:
         """With the cases of users who are given by a history, and with the lists on which a promise is tested."""
-        reranker = calibration.reranker or bare.scorer.reranker
         for case in get_args(Case):
             parts = [fold[case] for fold in folds if case in fold]  # type: ignore[literal-required]
             if parts and case not in calibration.cases:
-                calibration = calibration.with_case(
-                    case, self._calibrators(parts, reranker, bare.ratings, only_main=True)
-                )
-            if self.leaves_spare_users and (
-                spare := [one["of_spare_users"] for one in parts if "of_spare_users" in one]
-            ):
-                main = calibration[case].of_lists["main"]
+                calibration = calibration.with_case(case, self.calibrators(parts, ratings, only_main=True))
+            spare = [one["of_spare_users"] for one in parts if "of_spare_users" in one]
+            if self.leaves_spare_users and spare and (main := calibration[case].of_lists.get("main")):
                 calibration = calibration.with_kept_lists(
-                    case, [self.promise_lists(one, reranker, main) for one in spare]
+                    case, [self._promise_lists(one, main) for one in spare]
                 )
         of_popular = fit_popular([fold["popular"] for fold in folds if "popular" in fold])
         return replace(calibration, shortest_usual=self.shortest_usual, of_popular=of_popular)
 
-    def promise_lists(
-        self, spare_sample: Columns, reranker: Reranker, calibrator: Calibrator
-    ) -> PromiseLists:
-        """The spare users' lists, with the confidences that these two give."""
+    def _promise_lists(self, lists: Columns, calibrator: Calibrator) -> PromiseLists:
+        """The spare users' lists, with the confidences that the calibrator gives."""
         topk = self.settings.evaluation.topk
-        sample = reranker.lists_in(spare_sample, depth := samples.kept_depth(topk))
-        places, shape = (sample["row"], sample["rank"] - 1), (sample["row"].max(initial=0) + 1, depth)
+        users, rows = np.unique(lists["user"], return_inverse=True)
+        places, shape = (rows, lists["rank"] - 1), (max(len(users), 1), samples.kept_depth(topk))
         confidence = np.full(shape, -1, np.float32)
-        is_hit = np.zeros(shape, bool)
-        items = np.zeros(shape, np.int32)
+        is_hit, items = np.zeros(shape, bool), np.zeros(shape, np.int32)
         confidence[places], is_hit[places], items[places] = (
-            calibrator.predict(sample),
-            sample["hit"],
-            sample["item"],
+            calibrator.predict(lists),
+            lists["hit"],
+            lists["item"],
         )
         return PromiseLists.plain(confidence, is_hit, items, samples.promise_depth(topk))
 
@@ -159,19 +177,9 @@ class Learning:
             found["of_ratings"] = samples.rating_sample(scorer.ratings, fold)
         return found
 
-    def _calibrators(
-        self,
-        parts: Sequence[CaseSample],
-        reranker: Reranker,
-        ratings: RatingPredictor | None,
-        only_main: bool = False,
-    ) -> Calibrators:
-        if not self.methods:
-            return Calibrators()
-        of_ratings = fit_to_ratings([part["of_ratings"] for part in parts], ratings) if ratings else None
-        hits = [reranker.hits_in(part["of_lists"]) for part in parts if part["of_lists"]]
-        n_hits = sum(part["n_hits"] for part in parts)
-        return Calibrators(fit_to_hits(hits, n_hits, self.methods, only_main) if hits else {}, of_ratings)
+
+def _sampled_as(case: Case, fold: Fold) -> Fold:
+    return replace(fold, most_sampled=_MOST_SAMPLED[case])
 
 
 def fit_to_hits(
@@ -179,12 +187,39 @@ def fit_to_hits(
 ) -> dict[str, Calibrator]:
     """`n_hits` is the number of relevant outcomes in the folds that the samples come from."""
     sample = concatenate(hit_samples)
-    hits, weights = sample.pop("hit"), sample.pop("weight")
+    if len(hit_samples) > 1 and len(sample["hit"]) > _ROWS_OF_WINDOWS:
+        sample = _most_telling(sample)
     return {
-        name: new_calibrator(method, n_hits).fit(sample, hits, weights)
+        name: _fitted(new_calibrator(method, n_hits), sample)
         for name, method in methods_by_name(methods).items()
         if name == "main" or not only_main
     }
+
+
+def _fitted(calibrator: Calibrator, sample: Columns) -> Calibrator:
+    return calibrator.fit(features_in(sample), sample["hit"], sample["weight"])
+
+
+def features_in(sample: Columns) -> Columns:
+    return {name: values for name, values in sample.items() if name not in samples.LABELS}
+
+
+def _most_telling(sample: Columns) -> Columns:
+    """Rows are kept by how much they surprise a rough first fit, and weighted to stand for the others.
+
+    That is local case-control sampling (Fithian and Hastie 2014). Most rows are misses that were sure to miss.
+    """
+
+    def thinned(importance: np.ndarray, count: int) -> Columns:
+        chance = importance / importance.sum()
+        for _ in range(3):  # as some chances reach 1
+            chance = np.minimum(chance * count / chance.sum(), 1)
+        return rows_where(sample | {"weight": sample["weight"] / chance}, sample["draw"] < chance)
+
+    weights, hits = sample["weight"], sample["hit"]
+    rate = (weights @ hits + 1) / (weights.sum() + 2)
+    rough = _fitted(NetworkCalibrator(0), thinned(weights * np.abs(hits - rate), _ROWS_OF_WINDOWS // 5))
+    return thinned(weights * (np.abs(hits - rough.predict(sample)) + rate / 4), _ROWS_OF_WINDOWS)
 
 
 def fit_to_ratings(rating_samples: Sequence[Columns], predictor: RatingPredictor) -> RatingCalibrator | None:

@@ -66,7 +66,7 @@ def check_methods(methods: Sequence[str]) -> None:
             )
             raise UserError(f"There is no calibrator '{method}'.{hint}")
         if names.count(name) > 1 or (
-            is_source(method) and name in ("main", "raw", "baseline", "uncompressed")
+            is_source(method) and name in ("main", "raw", "baseline", "uncompressed", "visit")
         ):
             raise UserError(f"calibration needs another name for {method}, as '{name}' is taken.")
         if is_source(method):

@@ -5,24 +5,26 @@ Every choice here follows from the users' ids, so neither the rows' order nor th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from recbole_conf.calibration.distributions import Distribution, Gaussian, Masses
 from recbole_conf.calibration.rating_predictor import RatingPredictor, as_pairs
-from recbole_conf.data.arrays import Columns, concatenate, scrambled, uniform
+from recbole_conf.data.arrays import Columns, State, concatenate, scrambled, uniform
 from recbole_conf.data.rating_scale import RatingScale
 
 if TYPE_CHECKING:
     from recbole_conf.calibration.calibrated import Assessment, CalibratedScorer
     from recbole_conf.task.folds import Fold, UserSample
 
-_PLACES, _THINNING = 2, 3  # salts
+_PLACES, _THINNING, _DRAWING = 2, 3, 4  # salts
+
+# A sample's columns that are no features. `draw` is a random number from 0 to 1.
+LABELS = ("hit", "weight", "user", "item", "rank", "draw")
 
 _VALUES_A_THREAD = 200_000  # with fewer, starting it costs more than it saves
 
@@ -61,15 +63,15 @@ class Reranker:
         """For measuring on a fold that it learned from: no user is scored by what has seen their outcomes."""
         return self
 
-    def state(self) -> dict[str, Tensor] | None:
+    def state(self) -> dict[str, object] | None:
         return None
 
-    def restored(self, state: Mapping[str, Tensor] | None) -> Reranker:
+    def restored(self, state: State) -> Reranker:
         return self
 
 
 def hit_sample(scorer: CalibratedScorer, fold: Fold, chosen: UserSample) -> Columns:
-    """Features with `hit` and `weight`."""
+    """Features with the `LABELS`."""
     assessments = (assessment for _, assessment in scorer.assessments(fold.history, chosen.users))
     sample = concatenate([labelled_pairs(assessment, fold, chosen) for assessment in assessments])
     del sample["row"]
@@ -77,16 +79,16 @@ def hit_sample(scorer: CalibratedScorer, fold: Fold, chosen: UserSample) -> Colu
 
 
 def list_sample(scorer: CalibratedScorer, fold: Fold, depth: int) -> Columns:
-    """The features of the spare users' lists, with each place's `row`, `rank`, `item` and `hit`."""
+    """The features of the spare users' lists, with each place's `user`, `rank`, `item` and `hit`."""
     found = []
-    for first_row, assessment in scorer.assessments(fold.history, fold.spare_users):
+    for _, assessment in scorer.assessments(fold.history, fold.spare_users):
         users = assessment.queries.users
         assessment.listable = assessment.open_scores.clone()
         assessment.leave_out(fold.hidden.places(users))
         top = assessment.top(depth)
         rows, items = top["row"], top["item"]
         labels = {"hit": fold.relevant.contains(users[rows], items), "rank": top["rank"], "item": items}
-        found.append(assessment.features(rows, items, top["score"]) | labels | {"row": rows + first_row})
+        found.append(assessment.features(rows, items, top["score"]) | labels | {"user": users[rows]})
     return concatenate(found)
 
 
@@ -134,13 +136,18 @@ def labelled_pairs(assessment: Assessment, fold: Fold, chosen: UserSample) -> Co
     # A hit weighs 1 / its band's width. That keeps each band's hit rate true, and gives the top the most say.
     weights = np.r_[1 / chance[band], 1 / np.repeat(widths, widths)[hit_places]]
     by_row = np.argsort(np.r_[rows, hit_rows], kind="stable")
-    labels = {"hit": by_row >= len(rows)}
+    labels = {"hit": by_row >= len(rows), "rank": 1 + np.r_[places[is_miss], hit_places][by_row]}
     rows, items = np.r_[rows, hit_rows][by_row], np.r_[items, order[hit_rows, hit_places]][by_row]
     return (
         assessment.features(rows, items, scores[rows, items])
         | labels
         | {"weight": weights[by_row] * chosen.weights[users[rows]], "row": rows}
+        | {"user": users[rows], "item": items, "draw": draw(keys[rows], labels["rank"])}
     )
+
+
+def draw(user_keys: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    return uniform(scrambled(user_keys, _DRAWING), ranks)
 
 
 def promise_depth(topk: list[int]) -> int:

@@ -27,6 +27,7 @@ from recbole_conf.cli.options import (
 @click.option(
     "--ratings_only", is_flag=True, help="the events are ratings of shown items, and say nothing of lists"
 )
+@click.option("--at_visit", is_flag=True, help="audit the confidence at a visit, for the users who came")
 @option("--k", "N", "the length of the run's own lists (default: 10)")
 @option("--tolerance", "R", "stated over observed may lie from 1/R to R (default: 1.25)")
 @option("--time_format", "FORMAT", "how the events' dates are written, if that is ambiguous")
@@ -75,8 +76,10 @@ def audit(
     required=True,
 )
 @option("--output_dir", "DIR", "where the new run goes", required=True)
-@click.option("--refit", is_flag=True, help="also train again, from the old weights")
-@option("--pair_loss", "MODULE:CLASS", "with --refit, if the run was trained with your own loss")
+@click.option(
+    "--refit/--no_refit", default=None, help="train again, from the old weights; a forecast does by default"
+)
+@option("--pair_loss", "MODULE:CLASS", "for a refit, if the run was trained with your own loss")
 @option("--titles", "FILE", "items and their names, such as the new ones'; it may be the file of events")
 @option("--time_format", "FORMAT", "how the events' dates are written, if that is ambiguous")
 @reading_options
@@ -85,7 +88,7 @@ def update(
     run: str,
     events: str,
     output_dir: str,
-    refit: bool,
+    refit: bool | None,
     pair_loss: str | None,
     titles: str | None,
     model: str | None,
@@ -94,7 +97,7 @@ def update(
 ) -> None:
     """Write a new run, whose histories, recency and popularity include these events. The old run is not touched.
 
-    Once the events cover a forecast's horizon, its lists are audited, and the confidence follows what came true.
+    A forecast's confidence follows what came true, and its lists are audited once the events cover their horizon.
     """
     reading = reading_settings(options)
     from recbole_conf.runs.store.saved import open_run

@@ -113,13 +113,16 @@ def _methods(typed: object) -> object:
         return [] if none_if_empty(typed) in (None, "none") else typed
 
 
-def _horizon(typed: object) -> str | None:
+def _span(typed: object) -> str | None:
     text = str(typed).strip().lower()
     if text in ("none", "null", "~"):
         return None
-    if text != "auto":
-        span_in_seconds(text)
+    span_in_seconds(text)
     return text
+
+
+def _horizon(typed: object) -> str | None:
+    return "auto" if str(typed).strip().lower() == "auto" else _span(typed)
 
 
 TimeUnit = Choice[
@@ -210,6 +213,15 @@ class DataSettings(Section):
     )
     horizon: Horizon = Field(
         description="forecast this far ahead, as in 30d; none for RecBole's split; auto: from your own dated file"
+    )
+    windows: Maybe[Annotated[Count, Field(ge=2, le=50)]] = Field(
+        description="how many past horizons a forecast learns from and is tested on; by default 4 to 8"
+    )
+    visit_length: Annotated[str | None, BeforeValidator(_span)] = Field(
+        description="how long a visit lasts from its first event, as in 6h; none for no confidence at a visit"
+    )
+    heavy_users: Whole = Field(
+        description="in a forecast's popularity, this many of the busiest users count only as the next one does"
     )
     event_kinds: Maybe[Annotated[MappingOf[KindWeight], AfterValidator(_kinds)]] = Field(
         description="which kinds of event are hits, and the others' weights: {purchase: hit, view: 0.2}"

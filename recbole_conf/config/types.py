@@ -107,8 +107,10 @@ DAY = 86_400
 
 
 def span_in_seconds(text: str) -> float:
-    """`30d`, `12h`, `2w`, `30 days` or a number of days."""
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(|d|days?|h|hours?|w|weeks?)", text.strip().lower())
+    """`30d`, `12h`, `2w`, `45min`, `30 days` or a number of days."""
+    match = re.fullmatch(
+        r"(\d+\.?\d*|\.\d+) *(|d|days?|h|hours?|w|weeks?|min|minutes?)", text.strip().lower()
+    )
     if not match or not float(match[1]):
         raise ValueError(f"must be a span such as 30d, 12h or 2w, or none, not {text!r}.")
-    return float(match[1]) * {"h": 3600, "w": 7 * DAY}.get(match[2][:1], DAY)
+    return float(match[1]) * {"m": 60, "h": 3600, "w": 7 * DAY}.get(match[2][:1], DAY)

@@ -16,6 +16,11 @@ def concatenate(blocks: Sequence[Columns]) -> Columns:
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 
+def rows_where(columns: Columns, is_kept: np.ndarray) -> Columns:
+    rows = np.flatnonzero(is_kept)
+    return {name: values[rows] for name, values in columns.items()}
+
+
 def scrambled(keys: np.ndarray, salt: np.ndarray | int) -> np.ndarray:
     """New 64-bit keys, which look independent for each salt. It is SplitMix64's finaliser."""
     mixed = keys + (np.atleast_1d(salt).astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)

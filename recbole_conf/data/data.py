@@ -53,7 +53,7 @@ class Data:
         old = self.dataset
         if further := list(old.events().extras):
             raise UserError(
-                f"The model reads the column {further[0]}, which an update lacks. Make a new run instead."
+                f"The model reads the column {further[0]}, which an update lacks. Make a new run, or add --no_refit."
             )
         larger: Any = copy.copy(old)
         vars(larger).pop("catalogues", None)

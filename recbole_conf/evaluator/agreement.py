@@ -1,12 +1,14 @@
 """How well the stated confidences agree with what happened, with an interval and a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TypedDict, cast
 
 import numpy as np
-from scipy.special import gammaincinv
+from scipy.special import gammaincinv, ndtri, stdtrit
 
+from recbole_conf.calibration.calibration import Calibration
+from recbole_conf.calibration.level import LENGTH, TOO_FEW_ERRORS, Tally, TrackRecord
 from recbole_conf.data.arrays import Columns
 from recbole_conf.data.files.writing import significant
 
@@ -20,6 +22,17 @@ VERDICTS = {
 }
 _TAIL = 0.025
 
+FAILED = ("overstated", "understated")
+_ADVICE = {
+    "holds": "Use it as it is, and audit it once later events are in.",
+    "undecided": "Audit it on more events before you rely on it.",
+    "failed": "Do not act on it before `audit --recalibrate` has fitted it to later events.",
+}
+_ADVICE_ON_WINDOWS = {
+    "holds": "Use it as it is, and update the run as events come in.",
+    "undecided": "Plan with the range of the hits and not their expected number, and update the run often.",
+    "failed": "Do not act on it yet. Try a shorter horizon, or update the run until its audits pass.",
+}
 _OPENINGS = {
     "lists": "The test lists stated {stated} hits, and {observed} came",
     "ratings": "The confidences stated that {stated} test ratings would be near the prediction, and {observed} were",
@@ -37,7 +50,7 @@ class Rates(TypedDict):
 
 
 class Verdict(TypedDict, total=False):
-    """An `Agreement` in JSON. A run's has the `tolerance` and two sentences too."""
+    """An `Agreement` in JSON. A run's has the `tolerance` and three sentences too; a forecast's, its `windows`."""
 
     label: str
     rows: int
@@ -52,6 +65,8 @@ class Verdict(TypedDict, total=False):
     tolerance: float
     comparison: str
     conclusion: str
+    advice: str
+    windows: int
 
 
 @dataclass(frozen=True)
@@ -108,16 +123,22 @@ class Agreement:
 
 def agreement(label: str, confidence: np.ndarray, is_hit: np.ndarray, users: np.ndarray) -> Agreement:
     """The interval is Poisson's exact one, for hits that come in clumps, since a user's rows go together."""
-    stated, observed = float(confidence.sum()), int(is_hit.sum())
-    # The clump's size is the variance of the number of hits over its mean. It is never less than that of
-    # independent rows.
-    residuals = np.bincount(users, is_hit - confidence * observed / stated) if stated else np.zeros(1)
-    independent = max(1 - observed / len(is_hit), 1 / len(is_hit))
-    clump = max(residuals @ residuals / observed, independent) if observed else 1.0
+    return agreement_of(label, [Tally.of(0, {"confidence": confidence, "hit": is_hit, "user": users})])
+
+
+def agreement_of(label: str, tallies: Sequence[Tally]) -> Agreement:
+    """Of their sums. With several, the interval also covers how they differ from one another."""
+    told, hits = np.array([(one.stated, one.hits) for one in tallies]).T
+    stated, observed, rows = float(told.sum()), round(hits.sum()), sum(one.rows for one in tallies)
+    variance = sum(one.variance for one in tallies)
+    if (count := len(tallies)) > 1 and stated:
+        residuals, widening = hits - told * observed / stated, stdtrit(count - 1, _TAIL) / ndtri(_TAIL)
+        variance = max(variance, residuals @ residuals * count / (count - 1) * widening**2)
+    clump = variance / observed if observed else 1.0  # the variance of the number of hits over its mean
     fewest = clump * gammaincinv(observed / clump, _TAIL) if observed else 0.0
-    most = min(clump * gammaincinv(observed / clump + 1, 1 - _TAIL), len(is_hit))
+    most = min(clump * gammaincinv(observed / clump + 1, 1 - _TAIL), rows)
     lower, upper = stated / most, stated / fewest if fewest else np.inf
-    return Agreement(label, len(is_hit), stated, observed, *map(float, (lower, upper, fewest, most)))
+    return Agreement(label, rows, stated, observed, *map(float, (lower, upper, fewest, most)))
 
 
 def agreement_by(
@@ -167,16 +188,53 @@ def verdict_on(subject: str, rows: Columns) -> dict[str, Verdict]:
     """The entry of `result.json` for `lists` or `ratings`, if they have a calibrated confidence."""
     if (found := overall_agreement("all", rows)) is None:
         return {}
-    comparison, conclusion = _comparison(subject, found), found.conclusion(TOLERANCE)
+    return {subject: _verdict(found, _comparison(_OPENINGS[subject], found), _ADVICE)}
+
+
+def verdicts_on_windows(calibration: Calibration) -> dict[str, Verdict]:
+    """The entries for `lists` and `visits`, from all the windows in which a forecast was tested."""
+    levels = {"lists": calibration.level, "visits": calibration.of_visits and calibration.of_visits.level}
     return {
-        subject: found.record(TOLERANCE)
-        | Verdict(tolerance=TOLERANCE, comparison=comparison, conclusion=conclusion)
+        subject: _verdict_on_windows(subject, level)
+        for subject, level in levels.items()
+        if level and level.tested
     }
 
 
-def _comparison(subject: str, found: Agreement) -> str:
+def _verdict_on_windows(subject: str, level: TrackRecord) -> Verdict:
+    found, count = agreement_of("all", level.tested), len(level.tested)
+    whose = "visitors' lists" if subject == "visits" else "lists"
+    opening = f"In {count} tested window{'s' * (count > 1)}, {whose} of {LENGTH} stated"
+    comparison = _comparison(opening + " {stated} hits, and {observed} came", found)
+    usual = level.expected_hits(found.stated / count, found.rows)
+    if usual.lower is None:
+        comparison += f" {TOO_FEW_ERRORS}"
+    else:
+        comparison += f" A window like those should have {usual} hits."
+    return _verdict(found, comparison, _ADVICE_ON_WINDOWS) | Verdict(windows=count)
+
+
+def _verdict(found: Agreement, comparison: str, advice: Mapping[str, str]) -> Verdict:
+    verdict = found.verdict(TOLERANCE)
+    return found.record(TOLERANCE) | Verdict(
+        tolerance=TOLERANCE,
+        comparison=comparison,
+        conclusion=found.conclusion(TOLERANCE),
+        advice=advice["failed" if verdict in FAILED else verdict],
+    )
+
+
+def failure_in(verdicts: Mapping[str, Verdict], subject: str) -> str | None:
+    """A warning for whoever is given that confidence, if it failed its test."""
+    found = verdicts.get(subject)
+    return (
+        f"This run failed its test. {found['conclusion']}" if found and found["verdict"] in FAILED else None
+    )
+
+
+def _comparison(words: str, found: Agreement) -> str:
     stated = f"{found.stated:,.0f}" if found.stated >= 10 else significant(found.stated, 2)
-    opening = _OPENINGS[subject].format(stated=stated, observed=f"{found.observed:,}")
+    opening = words.format(stated=stated, observed=f"{found.observed:,}")
     text = f"{opening} (95% interval {found.fewest:,.0f} to {found.most:,.0f})."
     is_beyond_chance = found.observed and not found.lower <= 1 <= found.upper
     if is_beyond_chance and found.verdict(TOLERANCE) != "holds":

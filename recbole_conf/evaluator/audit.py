@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from recbole_conf.calibration.level import ExpectedHits, TrackRecord
 from recbole_conf.calibration.rating_predictor import as_pairs
 from recbole_conf.config.errors import UserError
 from recbole_conf.config.types import DAY
+from recbole_conf.data.arrays import Columns
 from recbole_conf.data.events import Events
 from recbole_conf.data.files.table import TableSource
 from recbole_conf.evaluator.agreement import VERDICTS, Agreement, agreement, agreement_by
@@ -22,6 +24,8 @@ from recbole_conf.task.folds import Fold
 
 logger = logging.getLogger(__name__)
 
+_COMPARED = 200  # places of given lists, to tell which event their confidence is of
+
 
 @dataclass(frozen=True)
 class Check:
@@ -29,7 +33,8 @@ class Check:
 
     Attributes:
         sentence: What that confidence is the chance of.
-        groups: The same comparison by confidence and by kind of user, under their headings.
+        groups: The same comparison by confidence, and by kind of user and of item, under their headings.
+        expected: The hits with their range, as the run would have stated them beforehand.
     """
 
     subject: str
@@ -38,6 +43,7 @@ class Check:
     groups: dict[str, list[Agreement]]
     ece: float | None
     conf_auc: float | None
+    expected: ExpectedHits
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,11 @@ class Audit:
         return self.verdict in ("holds", "undecided")
 
     def conclusion(self, check: Check) -> str:
-        return check.overall.conclusion(self.tolerance)
+        conclusion, (_, lower, upper) = check.overall.conclusion(self.tolerance), check.expected
+        if lower is None or upper is None:
+            return conclusion
+        where = "within" if lower <= check.overall.observed <= upper else "outside"
+        return f"{conclusion} The hits lie {where} what the run expected: {check.expected}."
 
     def record(self) -> dict[str, object]:
         """The contents of `audit.json`."""
@@ -76,7 +86,11 @@ class Audit:
             groups = {
                 title: [one.record(self.tolerance) for one in rows] for title, rows in check.groups.items()
             }
-            found[subject] = vars(check) | {"overall": check.overall.record(self.tolerance), "groups": groups}
+            found[subject] = vars(check) | {
+                "overall": check.overall.record(self.tolerance),
+                "groups": groups,
+                "expected": check.expected._asdict(),
+            }
         return found
 
 
@@ -108,74 +122,96 @@ def own_lists(recommender: Recommender, k: int, users: np.ndarray | None = None)
     )
 
 
-def check_lists(recommender: Recommender, lists: pd.DataFrame, rows: pd.DataFrame) -> Check:
-    """Lists that have no `confidence` get the run's."""
-    task, users, ids = recommender.task, recommender.data.users, ["user_id", "item_id"]
-    lists = task.audited_places(lists, rows, users)
+def stated_places(recommender: Recommender, lists: pd.DataFrame, at_visit: bool) -> pd.DataFrame:
+    """Those that have a confidence. Lists with no such column get the run's, and the other event's is refused."""
     if "confidence" not in lists:
-        found = predicted(
-            recommender, lists.user_id.to_numpy(object), lists.item_id.to_numpy(object), of_lists=True
-        )
-        lists = lists.assign(confidence=found["confidence"])
+        lists = lists.assign(confidence=_own_confidences(recommender.for_event(at_visit), lists))
+    elif recommender.calibration.of_visits and len(some := lists[lists.confidence > 0].head(_COMPARED)):
+        with np.errstate(divide="ignore"):
+            own, other = (
+                np.abs(np.log(_own_confidences(recommender.for_event(event), some) / some.confidence)) < 0.01
+                for event in (at_visit, not at_visit)
+            )
+        if other.mean() > 0.5 > own.mean():
+            remedy = "Leave out" if at_visit else "Add"
+            raise UserError(
+                f"The confidences of these lists are of the run's other event. {remedy} at_visit."
+            )
     if unstated := int(lists.confidence.isna().sum()):
         logger.warning("Left out %d of %d listed items, which have no confidence.", unstated, len(lists))
-    if (lists := lists.dropna(subset="confidence")).empty:
-        raise UserError("No listed item has a confidence, so there is nothing to audit.")
+    return lists.dropna(subset="confidence")
+
+
+def _own_confidences(recommender: Recommender, lists: pd.DataFrame) -> np.ndarray:
+    ids = lists.user_id.to_numpy(object), lists.item_id.to_numpy(object)
+    return predicted(recommender, *ids, of_lists=True)["confidence"]
+
+
+def check_lists(recommender: Recommender, lists: pd.DataFrame, rows: pd.DataFrame) -> Check:
+    """Every place of `lists` has a confidence."""
+    task, data, ids = recommender.task, recommender.data, ["user_id", "item_id"]
+    if (lists := task.audited_places(lists, rows, data.users)).empty:
+        raise UserError(
+            "No listed item has a confidence that these events bear on, so there is nothing to audit."
+        )
     threshold = task.settings.evaluation.lowest_hit
     hits = (rows if threshold is None else rows[rows.rating >= threshold])[ids].astype(object)
-    is_hit = pd.MultiIndex.from_frame(lists[ids].astype(object)).isin(pd.MultiIndex.from_frame(hits))
-    judged = (
-        lists.confidence.to_numpy(float),
-        is_hit,
-        users.numbers(lists.user_id),
-        pd.factorize(lists.user_id)[0],
-    )
-    return check_rows("lists", task.about_new_items(), task.history, *judged)
+    places = {
+        "confidence": lists.confidence.to_numpy(float),
+        "hit": pd.MultiIndex.from_frame(lists[ids].astype(object)).isin(pd.MultiIndex.from_frame(hits)),
+        "user": data.users.numbers(lists.user_id),
+        "item": data.items.numbers(lists.item_id),
+        "owner": pd.factorize(lists.user_id)[0],
+    }
+    return check_rows("lists", task.about_new_items(), task.history, places, recommender.calibration.level)
 
 
 def check_ratings(recommender: Recommender, fold: Fold) -> Check:
     predictor, rated = recommender.scorer.ratings, fold.outcomes.rated
     assert predictor is not None
     found = predictor.predict(*as_pairs(fold.history, rated)).columns()
-    judged = (
-        found["confidence"],
-        np.abs(rated.ratings - found["mean"]) <= predictor.delta,
-        rated.users,
-        rated.users,
-    )
-    return check_rows("ratings", recommender.about_ratings(), fold.history, *judged)
+    rows = {
+        "confidence": found["confidence"],
+        "hit": np.abs(rated.ratings - found["mean"]) <= predictor.delta,
+        "user": rated.users,
+        "item": rated.items,
+    }
+    return check_rows("ratings", recommender.about_ratings(), fold.history, rows, TrackRecord())
 
 
-def check_rows(
-    subject: str,
-    sentence: str,
-    history: Events,
-    confidence: np.ndarray,
-    is_hit: np.ndarray,
-    users: np.ndarray,
-    owners: np.ndarray,
-) -> Check:
-    """`users` are the run's numbers, 0 for a stranger; `owners` tell strangers apart too."""
-    evenly, judged = np.ones(len(users)), (confidence, is_hit, owners)
+def check_rows(subject: str, sentence: str, history: Events, rows: Columns, level: TrackRecord) -> Check:
+    """`rows` has `confidence` and `hit`, and `user` and `item` by the run's numbers, which are 0 for an unknown one.
+
+    Its `owner`, if it has that, tells unknown users apart too.
+    """
+    confidence, is_hit, users, items = (rows[name] for name in ("confidence", "hit", "user", "item"))
+    judged = confidence, is_hit, rows.get("owner", users)
+
+    def by(values: np.ndarray, shares: np.ndarray | None = None) -> list[Agreement]:
+        if not (is_known := np.isfinite(values)).any():
+            return []
+        shares = np.ones(len(values)) if shares is None else shares
+        return agreement_by(*(part[is_known] for part in (values, shares, *judged)))
+
     groups = {
         # Most of a forecast's rows are all but sure to miss, so these groups expect equal numbers of hits.
-        "Confidence": agreement_by(confidence, confidence, *judged),
-        "Events of the user": agreement_by(
-            np.bincount(history.users, minlength=history.shape[0])[users], evenly, *judged
-        ),
+        "Confidence": by(confidence, confidence),
+        "Events of the user": by(np.bincount(history.users, minlength=history.shape[0])[users]),
+        "Users of the item": by(history.pairs.item_counts[items], confidence),
     }
-    if history.as_of is not None and history.times is not None and (is_known := users > 0).any():
-        latest = np.full(history.shape[0], np.min(history.times))
-        np.maximum.at(latest, history.users, history.times)
-        days = (history.as_of - latest[users[is_known]]) // DAY
-        groups["Days since the user's last event"] = agreement_by(
-            days, evenly[is_known], *(part[is_known] for part in judged)
-        )
+    if history.as_of is not None and history.times is not None:
+        days = (history.as_of - history.times) // DAY
+        since_last, since_first = np.full(history.shape[0], np.inf), np.full(history.shape[1], -np.inf)
+        np.minimum.at(since_last, history.users, days)
+        np.maximum.at(since_first, history.items, days)
+        groups["Days since the user's last event"] = by(since_last[users])
+        groups["Days since the item's first event"] = by(since_first[items], confidence)
     return Check(
         subject,
         sentence,
         agreement("all", *judged),
-        groups,
+        {title: found for title, found in groups.items() if found},
         ece(confidence, is_hit),
         conf_auc(confidence, is_hit),
+        level.expected_hits(float(confidence.sum()), len(confidence)),
     )

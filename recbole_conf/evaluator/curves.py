@@ -5,11 +5,11 @@ from typing import TypedDict
 
 import numpy as np
 
-from recbole_conf.calibration.promises import PromiseLists
+from recbole_conf.calibration.level import Tally, TrackRecord
 from recbole_conf.data.arrays import Columns
 from recbole_conf.data.clock import date_of
 from recbole_conf.data.pairs import PairSet
-from recbole_conf.evaluator.agreement import Rates, agreement_by, as_rates, overall_agreement
+from recbole_conf.evaluator.agreement import Rates, agreement_by, agreement_of, as_rates
 from recbole_conf.evaluator.formulas import reliability, risk_coverage
 from recbole_conf.task.folds import Fold
 
@@ -172,23 +172,25 @@ def _round_thresholds(confidence: np.ndarray) -> list[float]:
     return sorted({0.0} | (coarse if len(coarse) >= 5 else fine))
 
 
-def first_places(lists: PromiseLists, k: int) -> Columns:
-    """The `user`, `confidence` and `hit` of each filled one."""
-    places = np.nonzero(lists.confidence[:, :k] >= 0)
-    return {"user": places[0], "confidence": lists.confidence[places], "hit": lists.is_hit[places]}
+def with_ranges(rows: Sequence[dict[str, float]], level: TrackRecord) -> list[dict[str, float]]:
+    """Those of `threshold_rows`, with the `lower` and `upper` end of their hits' range, if the level gives one."""
+    ranges = [level.expected_hits(row["expected_hits"], int(row["items"])) for row in rows]
+    return [
+        row if lower is None or upper is None else row | {"lower": lower, "upper": upper}
+        for row, (_, lower, upper) in zip(rows, ranges, strict=True)
+    ]
 
 
-def window_series(folds: Sequence[Fold], places: Sequence[Columns]) -> WindowSeries:
-    """The `sizes` of every window, and the `rates` of those whose `places` have a confidence."""
-    starts = [date_of(fold.history.as_of or 0) for fold in folds]
+def window_series(folds: Sequence[Fold], tested: Sequence[Tally]) -> WindowSeries:
+    """The `sizes` of the windows, and the `rates` of those that were tested."""
     sizes: list[WindowSize] = [
         {
-            "after": start,
+            "after": date_of(fold.task.last_time),
             "known_users": len(fold.asked_users),
             "active_users": len(fold.users),
             "relevant_pairs": int(fold.n_wanted.sum()),
         }
-        for start, fold in zip(starts, folds, strict=True)
+        for fold in folds
     ]
-    agreements = [one for one in map(overall_agreement, starts, places) if one]
+    agreements = [agreement_of(date_of(tally.start), [tally]) for tally in tested]
     return {"sizes": sizes, "rates": as_rates(agreements) if agreements else None}

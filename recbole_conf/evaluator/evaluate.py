@@ -95,6 +95,20 @@ def evaluate(scorer: CalibratedScorer, fold: Fold, settings: Settings) -> Outcom
     return outcome
 
 
+def visit_metrics(scorer: CalibratedScorer, visits: Fold, settings: Settings) -> dict[str, float]:
+    """The lists' accuracy and calibrated confidence, for the users who came."""
+    if not len(visits.asked_users):
+        return {}
+    names = [
+        name
+        for name in measured_names(settings, predicts_ratings=False)
+        if keys.metric_of(name).has_length and not keys.prefix_in(name)
+    ]
+    ranking = rank(scorer, visits, max(settings.evaluation.topk), _subjects(scorer, names) & ~Subject.RIVALS)
+    found = list_metrics(ranking, visits, names, settings)
+    return {keys.VISIT + key: value for key, value in found.items() if "@" in key}
+
+
 def valid_score(scorer: CalibratedScorer, fold: Fold, settings: Settings) -> float | None:
     """`valid_metric` alone, for a scorer that is not yet calibrated; None where it is undefined."""
     key = settings.evaluation.valid_metric.lower()

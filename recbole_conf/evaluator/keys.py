@@ -8,6 +8,8 @@ from recbole_conf.config.errors import UserError, suggest
 from recbole_conf.config.own_code import class_name, is_source
 from recbole_conf.evaluator.catalogue import METRICS, OWN_METRICS, Metric, Subject
 
+VISIT = "visit_"  # the prefix of what is measured at a visit
+
 
 def staged_names(metric: Metric, methods: Sequence[str] = OURS) -> list[str]:
     """Its name at each stage: for the main calibrator, the model's own confidence and each other calibrator."""
@@ -30,7 +32,7 @@ def every_key(topk: Sequence[int], asked: Iterable[str], methods: Sequence[str])
         keys += (
             [name] if not metric.has_length or Subject.RATINGS in metric.subjects or metric.own_class else []
         )
-    return keys
+    return keys + [VISIT + key for key in keys if "@" in key and not prefix_in(key)]
 
 
 def name_of(key: str) -> str:
@@ -49,8 +51,9 @@ def respelt(key: str) -> str:
 def metric_of(key: str) -> Metric:
     """A stored run may have a metric or a calibrator of the user's own, of which only the name is left."""
     name = name_of(key)
-    if found := METRICS.get(name) or OWN_METRICS.get(name):
-        return found
+    for known in (name, name.removeprefix(VISIT)):
+        if found := METRICS.get(known) or OWN_METRICS.get(known):
+            return found
     return _staged_metric(name)
 
 

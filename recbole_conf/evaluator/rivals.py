@@ -1,14 +1,17 @@
 """How the rules of thumb fare on the test rows."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypedDict
 
+import numpy as np
 import torch
+from scipy.special import stdtrit
 
 from recbole_conf.calibration.calibrated import CalibratedScorer
 from recbole_conf.calibration.scorer import Scorer, Scores
 from recbole_conf.config.checking import checked
-from recbole_conf.config.sections import Settings
-from recbole_conf.data.arrays import Places
+from recbole_conf.data.arrays import Columns, Places
 from recbole_conf.data.data import Data
 from recbole_conf.data.events import Events, Queries
 from recbole_conf.evaluator.catalogue import Subject
@@ -32,13 +35,23 @@ class PopularityScorer(Scorer):
         return Scores(self.counts.repeat(len(queries), 1))
 
 
-def rival_metrics(
-    tested: CalibratedScorer, data: Data, fold: Fold, settings: Settings
-) -> dict[str, dict[str, float]]:
-    """Each rival's accuracy, for the users and among the candidates that `tested` gets."""
-    fold, scorers = fold.for_accuracy(), {}
+class Lead(TypedDict):
+    """By how much the model's `metric` exceeds that of the best `rival`, with the 95% interval over users."""
+
+    rival: str
+    metric: str
+    difference: float
+    lower: float
+    upper: float
+
+
+def against_rivals(
+    tested: CalibratedScorer, lists: Columns, data: Data, fold: Fold
+) -> tuple[dict[str, dict[str, float]], Lead | None]:
+    """Each rival's accuracy, for the users and among the candidates that `tested` got its `lists` for."""
+    fold, settings, scorers = fold.for_accuracy(), fold.task.settings, {}
     if not len(fold.users):
-        return {}
+        return {}, None
     for spec in (MODELS[name] for name in fold.task.rivals):
         own = checked(spec.section({}), spec.defaults())
         setup = Setup(spec, replace(settings, model=spec.name, of_model=own))
@@ -54,4 +67,30 @@ def rival_metrics(
         )
         for name, scorer in scorers.items()
     }
-    return {name: list_metrics(ranking, fold, RIVAL_METRICS, settings) for name, ranking in rankings.items()}
+    metrics = {
+        name: list_metrics(ranking, fold, RIVAL_METRICS, settings) for name, ranking in rankings.items()
+    }
+    return metrics, _lead(lists, {name: ranking.lists for name, ranking in rankings.items()}, fold)
+
+
+def _lead(lists: Columns, rivals: Mapping[str, Columns], fold: Fold) -> Lead | None:
+    if len(fold.users) < 2:
+        return None
+    k = max(fold.task.settings.evaluation.topk)
+    discounts = 1 / np.log2(np.arange(k) + 2)
+    best = np.cumsum(discounts)[np.minimum(fold.n_wanted[fold.users], k) - 1]
+
+    def ndcg(places: Columns) -> np.ndarray:
+        gains = np.bincount(places["user"], places["hit"] * discounts[places["rank"] - 1], len(fold.n_wanted))
+        return gains[fold.users] / best
+
+    rival = max(rivals, key=lambda name: ndcg(rivals[name]).sum())
+    leads = ndcg(lists) - ndcg(rivals[rival])
+    mean, margin = leads.mean(), stdtrit(len(leads) - 1, 0.975) * leads.std(ddof=1) / np.sqrt(len(leads))
+    return Lead(
+        rival=rival,
+        metric=f"ndcg@{k}",
+        difference=float(mean),
+        lower=float(mean - margin),
+        upper=float(mean + margin),
+    )

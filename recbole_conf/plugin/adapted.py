@@ -13,7 +13,7 @@ from recbole.data.interaction import cat_interactions
 from recbole.evaluator import metrics as stock_metrics
 from recbole.utils import EvaluatorType, ModelType
 
-from recbole_conf.calibration.learning import Learning
+from recbole_conf.calibration.lessons import calibrated_on
 from recbole_conf.config import patches
 from recbole_conf.config.errors import UserError
 from recbole_conf.config.global_state import deterministic
@@ -215,8 +215,8 @@ class AdaptedTrainer:
         assert stage.valid and stage.test
         model = Single(setup, training_rows(setup, stage.data.dataset.configured(setup.config())), self.model)
         with deterministic(setup.settings.run.reproducibility):
-            bare, learning = model.uncalibrated(stage.data.events, stage.task), Learning.of([stage.valid])
-            scorer = learning.learn([learning.sample_known(bare, stage.valid)], bare).applied_to(bare)
+            bare = model.uncalibrated(stage.data.events, stage.task)
+            scorer = calibrated_on(stage.valid, bare)
             metrics = evaluate(scorer, stage.test if part == "test" else stage.valid, setup.settings).metrics
         return {
             key: round(value, setup.settings.evaluation.metric_decimal_place)

@@ -94,9 +94,12 @@ class Asked:
             is_measured = (
                 np.ones(len(users), bool) if self.is_unmeasured is None else ~self.is_unmeasured[self.owners]
             )
+            is_in_visit = self.by_history and recommender.task.is_in_mid_visit(self.queries)
+            is_between_visits = is_measured & np.logical_not(is_in_visit)
             cases = [
-                (is_usual & is_measured, scorers["usual"]),
-                ((counts > 0) & ~is_usual & is_measured, scorers["short"]),
+                (is_usual & is_between_visits, scorers["usual"]),
+                ((counts > 0) & ~is_usual & is_between_visits, scorers["short"]),
+                (is_measured & is_in_visit, scorers["mid_visit"]),
                 (~is_measured, scorers[None]),
                 (counts == 0, None),
             ]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from recbole_conf.calibration.level import TOO_FEW_ERRORS
 from recbole_conf.data.arrays import Columns, concatenate
 from recbole_conf.recommender.asked import Asked
 from recbole_conf.recommender.promise import FORECAST_REMEDY, promise, require_confidence
@@ -46,6 +47,11 @@ class Lists:
         self.asked = reader.asked(request.users, request.history)
         self.titles = reader.titles(request.titles)
 
+    @property
+    def subject(self) -> str:
+        """The key of the verdict on its confidence."""
+        return self.recommender.task.subject
+
     def columns(self, block: slice = slice(None)) -> Columns:
         """The lists of that block of the users, in the order asked for. Nothing is logged."""
         asked, parts = self.asked[block], []
@@ -77,14 +83,26 @@ class Lists:
         """A block of users at a time. The user is told what the confidence means."""
         self._say_what_is_stated()
         served, expected, n_listed = 0, 0.0, 0
+        is_summed = self.threshold is not None or self.recommender.task.period() is not None
+        is_summed = is_summed and logger.isEnabledFor(logging.INFO)
         for lists in workers.map(self.columns, list(self.recommender.scorer.blocks(len(self.asked.ids)))):
             yield _frame(lists)
-            if self.threshold is not None:
-                served, n_listed = served + len(pd.unique(lists["user_id"])), n_listed + len(lists["rank"])
-                expected += lists["confidence"].sum()
-        if self.threshold is not None:
-            message = "%d of %d users got a list. Of the %d items listed, about %.*f should be hits."
-            logger.info(message, served, len(self.asked.ids), n_listed, int(expected < 10), expected)
+            if is_summed:
+                stated = lists["confidence"][~np.isnan(lists["confidence"])]
+                served += len(pd.unique(lists["user_id"]))
+                expected, n_listed = expected + stated.sum(), n_listed + len(stated)
+        if is_summed and (n_listed or self.threshold is not None):
+            logger.info(
+                "%d of %d users got a list. %s",
+                served,
+                len(self.asked.ids),
+                self._hits_due(expected, n_listed),
+            )
+
+    def _hits_due(self, stated: float, n_listed: int) -> str:
+        task, hits = self.recommender.task, self.recommender.calibration.level.expected_hits(stated, n_listed)
+        sentence = f"Of the {n_listed} items listed, about {hits} should be hits{task.given_in_words}."
+        return f"{sentence} {TOO_FEW_ERRORS}" if task.period() and hits.lower is None else sentence
 
     def _popular(self, asked: Asked) -> Columns:
         """Its confidence was measured for users with no history. One whose history the model cannot score gets none."""

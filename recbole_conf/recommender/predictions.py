@@ -31,6 +31,11 @@ class Predictions:
         self.recommender, self.blocks = recommender, reader.pairs(request.pairs)
         self.asked = None if request.history is None else reader.asked(None, request.history)
 
+    @property
+    def subject(self) -> str:
+        """The key of the verdict on its confidence."""
+        return "ratings" if self.recommender.scorer.ratings else self.recommender.task.subject
+
     def columns(self) -> Columns:
         """A row for each pair, in their order. Nothing is logged."""
         return concatenate([_ids(block) | self._predicted(block) for block in self.blocks])
@@ -38,9 +43,8 @@ class Predictions:
     def frames(self, workers: Workers = HERE) -> Iterator[pd.DataFrame]:
         """A block of rows at a time, so that a file may be larger than the memory."""
         recommender = self.recommender
-        logger.info(
-            "%s", recommender.about_ratings() if recommender.scorer.ratings else recommender.task.sentence()
-        )
+        sentence = recommender.task.sentence(by_history=self.asked is not None)
+        logger.info("%s", recommender.about_ratings() if recommender.scorer.ratings else sentence)
         return (pd.DataFrame(block).assign(**self._predicted(block)) for block in self.blocks)
 
     def _predicted(self, block: PairBlock) -> Columns:

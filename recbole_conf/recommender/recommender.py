@@ -10,6 +10,7 @@ import numpy as np
 from recbole_conf.calibration.calibrated import CalibratedScorer
 from recbole_conf.calibration.calibration import Calibration, Case, odds_factor_between
 from recbole_conf.calibration.popular import PopularList
+from recbole_conf.config.errors import UserError
 from recbole_conf.config.sections import Settings
 from recbole_conf.data.clock import date_of
 from recbole_conf.data.data import Data
@@ -60,7 +61,19 @@ class Recommender:
     def answer(self, request: Request, reader: Reader | None = None) -> Lists | Predictions:
         """`reader` reads the request's ids and tables; by default they are files, frames or Python's own values."""
         kind = Lists if request.pairs is None else Predictions
-        return kind(self, request, reader or Reader(self))
+        return kind(self.for_event(request.at_visit), request, reader or Reader(self))
+
+    def for_event(self, at_visit: bool) -> Recommender:
+        return self.at_visit if at_visit else self
+
+    @cached_property
+    def at_visit(self) -> Recommender:
+        """The same model and order, with the confidence of the user's next visit."""
+        task, calibration = self.task.at_visit, self.calibration.of_visits
+        if not (task and calibration):
+            remedy = "a visit_length such as 6h" if self.task.period() else "--horizon, on data with dates"
+            raise UserError(f"This run has no confidence at a visit. Make a new run, with {remedy}.")
+        return replace(self, task=task, calibration=replace(calibration, reranker=self.calibration.reranker))
 
     @property
     def model(self) -> Model:
@@ -90,7 +103,7 @@ class Recommender:
     @cached_property
     def scorer(self) -> CalibratedScorer:
         """For the run's own users, with every calibrator that is to be measured."""
-        return self.calibration.applied_to(self.scorers.main, self.own_case)
+        return self.calibration.applied_to(_asked_for(self.task, self.scorers.main), self.own_case)
 
     @cached_property
     def known_scorer(self) -> CalibratedScorer:
@@ -99,14 +112,15 @@ class Recommender:
 
     @cached_property
     def history_scorers(self) -> dict[Case | None, CalibratedScorer]:
-        """For a `usual` and a `short` history. That of None gives no confidence."""
+        """For a `usual` and a `short` history, and one that ends in `mid_visit`. That of None gives no confidence."""
         self.setup.require_histories()
         assert self.scorers.of_histories is not None
-        bare = replace(self.scorers.of_histories, task=replace(self.task, is_of_strangers=True))
+        bare = _asked_for(replace(self.task, is_of_strangers=True), self.scorers.of_histories)
         usual: Case = "usual" if self.setup.is_folded_in else "known"
         return {
             "usual": _with_main_alone(self.calibration.applied_to(bare, usual)),
             "short": self.calibration.applied_to(bare, "short"),
+            "mid_visit": self.calibration.applied_to(replace(bare, task=bare.task.in_mid_visit), "mid_visit"),
             None: self.calibration.applied_to(bare, None),
         }
 
@@ -162,6 +176,10 @@ class Recommender:
         if not ((period := self.task.period()) and period.has_passed):
             return None
         return f"This forecast's horizon ended at {date_of(period.end)}. `recbole-conf update` brings in later events."
+
+
+def _asked_for(task: Task, scorer: CalibratedScorer) -> CalibratedScorer:
+    return replace(scorer, task=task, ratings=scorer.ratings if task.speaks_of_ratings else None)
 
 
 def _with_main_alone(scorer: CalibratedScorer) -> CalibratedScorer:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from recbole_conf.data.files.item_table import TitleSource
 
 _OF_LISTS, _OF_PAIRS = ("recommend",), ("predict",)
+_OF_BOTH = _OF_LISTS + _OF_PAIRS
 
 
 def _option(
@@ -47,11 +48,17 @@ class Request:
     held_out: bool = _option(
         False, None, "for a held-out run of timed data, show its figure, which is no forecast"
     )
+    at_visit: bool = _option(
+        False,
+        None,
+        "the chance of a hit during the user's next visit, given that they come",
+        commands=_OF_BOTH,
+    )
     history: object = _option(
         None,
         "FILE",
         "events of new users, or fresh ones of known users, in any form that --dataset takes",
-        commands=_OF_LISTS + _OF_PAIRS,
+        commands=_OF_BOTH,
     )
     items: object = _option(
         None, "FILE", "the only items that a list may hold: one id on each line, or a table of items"

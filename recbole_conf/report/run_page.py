@@ -10,10 +10,12 @@ from recbole_conf.evaluator.curves import Curves, WindowSeries
 from recbole_conf.report.figures import run_figures
 from recbole_conf.report.pages import Illustration, TextTable, render
 from recbole_conf.report.summary import (
+    VISIT_NOTE,
     DataSummary,
     Rows,
     RunResult,
     accuracy_rows,
+    accuracy_sentences,
     confidence_rows,
     event_sentences,
     rival_rows,
@@ -55,7 +57,7 @@ CAPTIONS = {
     "time": {
         "windows": (
             "Each window",
-            "The lines are 95% intervals. A steady fall or rise is a drift.",
+            "The lines are 95% intervals of chance alone. What lies beyond them is drift.",
         ),
     },
     "papers": {
@@ -90,6 +92,8 @@ def run_page(result: RunResult, curves: Curves, examples: pd.DataFrame, titles: 
         is_of_ratings=curves.get("event") == "rating",
         verdicts=result["verdict"],
         headlines=_HEADLINES,
+        accuracy_sentences=accuracy_sentences(result),
+        visit_note=VISIT_NOTE,
         why_no_verdict=why_no_verdict(result),
         figures={
             section: [
@@ -121,7 +125,8 @@ def _threshold_cells(row: Mapping[str, float]) -> list[str]:
         f"{row['users']:,} ({_percent(row['share_of_users'])})",
         f"{row['items']:,}",
         _percent(row["precision"]),
-        f"{row['expected_hits']:,.1f}",
+        f"{row['expected_hits']:,.1f}"
+        + (f" ({row['lower']:,} to {row['upper']:,})" if "lower" in row else ""),
         f"{row['hits']:,}",
     ]
 
@@ -134,9 +139,7 @@ def _window_rows(windows: WindowSeries) -> list[list[str]]:
             place = rates["labels"].index(window["after"])
             shares = [_percent(rates[key][place]) for key in ("stated", "observed")]
         counts = [f"{window[key]:,}" for key in ("known_users", "active_users", "relevant_pairs")]
-        rows.append(
-            [window["after"], "test" if window is windows["sizes"][-1] else "calibrate", *shares, *counts]
-        )
+        rows.append([window["after"], *shares, *counts])
     return rows
 
 

@@ -12,13 +12,16 @@ from recbole_conf.data.clock import PLAINLY_DATED, date_of
 from recbole_conf.data.events import Events
 from recbole_conf.evaluator import keys
 from recbole_conf.evaluator.agreement import Verdict
+from recbole_conf.evaluator.rivals import Lead
 from recbole_conf.task.base import EventRecord
 from recbole_conf.task.table import TASKS
 from recbole_conf.trainer.checkpoint import TrainingRecord
 
 Rows = dict[str, list[float | None]]
 
+VISIT_NOTE = "visit: for the users who came, and the chance that they take the item during that visit."
 _LENGTH = 10
+_MUCH_OUT_OF_REACH = 0.25
 _STANDINGS = (0, 0.1, 0.5, 0.9)  # the share of lists that are more confident
 
 
@@ -49,6 +52,8 @@ class RunResult(TypedDict, total=False):
     test: dict[str, float]
     updates: list[dict[str, object]]
     rivals: dict[str, dict[str, float]]
+    lead: Lead | None
+    out_of_reach: float
     refit: bool
     seconds: dict[str, float]
     versions: dict[str, str]
@@ -76,7 +81,7 @@ def rival_rows(result: RunResult) -> Rows:
 
 def stages(metrics: Mapping[str, float]) -> dict[str, str]:
     """Whose confidence these metrics measure, with its prefix."""
-    others = dict.fromkeys([*map(keys.prefix_in, metrics), "baseline_"])
+    others = sorted(dict.fromkeys([*map(keys.prefix_in, metrics), "baseline_"]), key=keys.VISIT.__eq__)
     return {"calibrated": "", "raw": "raw_"} | {prefix[:-1]: prefix for prefix in others if prefix}
 
 
@@ -87,11 +92,30 @@ def confidence_rows(metrics: Mapping[str, float]) -> Rows:
 
 
 def verdict_sentences(result: RunResult) -> list[str]:
-    """For the lists and for the ratings: stated against observed, and what follows from it."""
+    """The accuracy in brief. Then, for each confidence: stated against observed, and what follows from it."""
     sentences = [
-        text for one in result["verdict"].values() for text in (one["comparison"], one["conclusion"])
+        text
+        for one in result["verdict"].values()
+        for text in (one["comparison"], one["conclusion"], one["advice"])
     ]
-    return sentences or [why_no_verdict(result)]
+    return [*accuracy_sentences(result), *(sentences or [why_no_verdict(result)])]
+
+
+def accuracy_sentences(result: RunResult) -> list[str]:
+    """Whether the model beat the rules of thumb, and how much no model could have found."""
+    sentences = []
+    if lead := result["lead"]:
+        standing = (
+            "beat" if lead["lower"] > 0 else "was behind" if lead["upper"] < 0 else "did not clearly beat"
+        )
+        sentences.append(
+            f"The model {standing} the best rule of thumb, {lead['rival']}: the difference in {lead['metric']} is "
+            f"{lead['difference']:+.4f} (95% interval {lead['lower']:+.4f} to {lead['upper']:+.4f})."
+        )
+    if (share := result.get("out_of_reach")) is not None:
+        hint = " A shorter horizon, with frequent updates, would find more." * (share > _MUCH_OUT_OF_REACH)
+        sentences.append(f"{share:.0%} of what known users took was too new for any list to hold.{hint}")
+    return sentences
 
 
 def why_no_verdict(result: RunResult) -> str:
@@ -178,4 +202,6 @@ def result_table(result: RunResult, digits: int) -> str:
     lines += ["", line(f"Confidence, {phase} rows", *stages(shown))]
     lines += [line(f"  {key}", *values) for key, values in confidence_rows(shown).items()]
     lines += ["", "raw: the model's own confidence. baseline: from user activity and rank alone."]
+    if "visit" in stages(shown):
+        lines.append(VISIT_NOTE)
     return "\n".join([*lines, "", *verdict_sentences(result)])

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 from pydantic import Field
 
-from recbole_conf.calibration.calibration import Calibration, Calibrators
+from recbole_conf.calibration.calibration import Calibration, Calibrators, Case
 from recbole_conf.calibration.learning import Learning, calibrate_ratings
 from recbole_conf.config import patches
 from recbole_conf.config.checking import checked
@@ -17,8 +17,15 @@ from recbole_conf.config.types import Count, Number
 from recbole_conf.data.files.table import TableSource
 from recbole_conf.data.files.writing import write_file, write_json
 from recbole_conf.evaluator import keys
-from recbole_conf.evaluator.agreement import TOLERANCE
-from recbole_conf.evaluator.audit import Audit, audited_rows, check_lists, check_ratings, own_lists
+from recbole_conf.evaluator.agreement import TOLERANCE, verdicts_on_windows
+from recbole_conf.evaluator.audit import (
+    Audit,
+    audited_rows,
+    check_lists,
+    check_ratings,
+    own_lists,
+    stated_places,
+)
 from recbole_conf.evaluator.curves import Curves
 from recbole_conf.recommender.reader import Reader
 from recbole_conf.recommender.recommender import Recommender
@@ -43,12 +50,17 @@ def audit_run(
     k: int = 10,
     tolerance: float = TOLERANCE,
     ratings_only: bool = False,
+    at_visit: bool = False,
     form: Mapping[str, object] | None = None,
 ) -> Audit:
     """`Run.audit` says what the arguments mean. `form` holds settings for how the events are written."""
     k = checked(Count, k, "k")
     tolerance = checked(_Tolerance, tolerance, "tolerance")
-    recommender = run.recommender
+    recommender = run.recommender.for_event(at_visit)
+    if at_visit and (recalibrate or ratings_only):
+        raise UserError(
+            "at_visit audits lists alone, and writes no new run. `update` corrects a visit's level."
+        )
     _check_folder(run, output_dir, recalibrate)
     if not recommender.scorer.calibrators:
         raise UserError(
@@ -70,7 +82,7 @@ def audit_run(
     judges_own_lists, checks = not of_ratings or task.are_all_events(rows), {}
     if judges_own_lists or lists is not None:
         listed = own_lists(recommender, k) if lists is None else Reader(recommender).sent_lists(lists)
-        checks["lists"] = check_lists(recommender, listed, rows)
+        checks["lists"] = check_lists(recommender, stated_places(run.recommender, listed, at_visit), rows)
     if of_ratings:
         checks["ratings"] = check_ratings(recommender, of_ratings)
         if skipped := int(rows.rating.notna().sum()) - checks["ratings"].overall.rows:
@@ -118,12 +130,16 @@ def _with_new_list_calibrators(old: Recommender, fold: Fold) -> Recommender:
     )
     sample = learning.sample_histories(of_histories, fold, old.setup.is_folded_in and own_case == "known")
     sample[own_case] = learning.spare_lists(scorer, fold)
+    sample = learning.reranked(sample, scorer.scorer.reranker, get_args(Case))
     calibration = Calibration(
         {"known": old.calibration["known"], own_case: own},
         old.calibration.reranker,
+        of_visits=old.calibration.of_visits,
         has_audited_ratings=old.calibration.has_audited_ratings,
     )
-    return Recommender.of(old.model, old.data, fold.task, learning.for_serving(calibration, [sample], scorer))
+    return Recommender.of(
+        old.model, old.data, fold.task, learning.for_serving(calibration, [sample], scorer.ratings)
+    )
 
 
 def _with_new_rating_calibrator(old: Recommender, fold: Fold) -> Recommender:
@@ -155,7 +171,12 @@ def _save_recalibrated(path: Path, old: SavedRun, recommender: Recommender, n_hi
     )
     event = recommender.event_record()
     result = old.result | RunResult(
-        event=event, calibration=record, reliability={}, verdict={}, valid=valid, test=test
+        event=event,
+        calibration=record,
+        reliability={},
+        verdict=verdicts_on_windows(recommender.calibration),
+        valid=valid,
+        test=test,
     )
     curves = Curves(
         history=old.curves["history"],

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -17,14 +17,21 @@ from typing import TypedDict, cast
 
 import numpy as np
 
+from recbole_conf.calibration.calibrated import CalibratedScorer
 from recbole_conf.calibration.calibration import Calibration
 from recbole_conf.calibration.learning import FoldSample, Learning
+from recbole_conf.calibration.lessons import Course, Lesson, with_tests_of
 from recbole_conf.config.errors import UserError
 from recbole_conf.config.recbole_config import Config
 from recbole_conf.data.arrays import Columns, State
-from recbole_conf.evaluator.curves import first_places
-from recbole_conf.evaluator.evaluate import early_stopping, evaluate, exported_scores, valid_score
-from recbole_conf.evaluator.rivals import rival_metrics
+from recbole_conf.evaluator.evaluate import (
+    early_stopping,
+    evaluate,
+    exported_scores,
+    valid_score,
+    visit_metrics,
+)
+from recbole_conf.evaluator.rivals import Lead, against_rivals
 from recbole_conf.model.rating.base import TrainingRatings
 from recbole_conf.model.setup import Setup
 from recbole_conf.recommender.promise import lists_to_keep
@@ -62,7 +69,6 @@ class StageResult(TypedDict, total=False):
         sample: Its answers with their labels.
         calibration: The state of the one that it learned, if a later stage takes that over.
         level: The confidences of the lists of its `level`.
-        windows: The spare users' first places in each window that it learned from.
         valid_scores: The validation lists, if they are to be exported.
         test: The fields of an `Outcome`.
     """
@@ -71,11 +77,11 @@ class StageResult(TypedDict, total=False):
     sample: FoldSample
     calibration: State
     level: np.ndarray
-    windows: list[Columns]
     valid: dict[str, float]
     valid_scores: Columns
     test: State
     rivals: dict[str, dict[str, float]]
+    lead: Lead | None
 
 
 @dataclass(frozen=True)
@@ -200,6 +206,8 @@ class _Stages:
                 if number in self.plan.serving_lesson.learns_from:
                     scorer, fold = recommender.scorers.of_histories, replace(stage.labels, task=stage.task)
                     step["sample"] |= self._learning.sample_histories(scorer, fold, self.setup.is_folded_in)
+                    if scorer and stage.window and stage.window.mid_visits:
+                        step["sample"] |= self._learning.sample_mid_visits(scorer, stage.window.mid_visits())
         is_needed = stage.valid or stage.test or stage is self.plan.served
         return _Fit(step, recommender if is_needed else None, watch.seconds)
 
@@ -217,31 +225,43 @@ class _Stages:
             else:
                 recommender = self._take_over(fit.recommender, stage, steps)
             if stage.learns_from and stage is not self.plan.served:
-                step |= self._to_hand_over(recommender, stage, [*steps, step])
+                step |= self._to_hand_over(recommender, stage)
         with watch.timing("evaluate"):
             return step | self._measure(recommender, stage), recommender
 
     def _learn(self, bare: Recommender, stage: Stage, steps: Sequence[StageResult]) -> Recommender:
-        samples = [steps[number]["sample"] for number in stage.learns_from]
-        calibration = self._learning.learn(samples, bare.scorers.main)
-        if stage is self.plan.serving_lesson:
-            calibration = self._learning.for_serving(calibration, samples, bare.scorers.main)
-            if stage.labels and self._learning.leaves_spare_users and not stage.labels.keeps_lists:
-                calibration = replace(calibration, spare_users=stage.labels.spare_users)
+        course, serves = Course(self._learning, bare.scorers.main), stage is self.plan.serving_lesson
+        calibration = course.learn(self._lessons(stage.learns_from, steps), serves)
+        if serves and stage.labels and self._learning.leaves_spare_users:
+            calibration = replace(calibration, spare_users=stage.labels.spare_users)
+        if serves and self.plan.tested.window and calibration["known"].of_lists:
+            calibration = with_tests_of(calibration, self._backtests(course, steps)).levelled_for(stage.task)
         return bare.calibrated(calibration)
 
-    def _to_hand_over(
-        self, recommender: Recommender, stage: Stage, steps: Sequence[StageResult]
-    ) -> StageResult:
+    def _lessons(self, numbers: Iterable[int], steps: Sequence[StageResult]) -> list[Lesson]:
+        stages = {number: self.plan.stages[number] for number in numbers}
+        return [Lesson(steps[n]["sample"], one.labels, one.window) for n, one in stages.items() if one.labels]
+
+    def _backtests(self, course: Course, steps: Sequence[StageResult]) -> list[Calibration]:
+        """The last window is tested as its metrics were. One early calibration goes through all the others."""
+        last = self.plan.stages.index(self.plan.tested)
+        found = [course.tested(self._handed_over(course.bare, steps[last - 1]), self._lessons([last], steps))]
+        if taught := self.plan.before_first_test():
+            first = course.learn(self._lessons(taught, steps), only_main=True)
+            found.append(course.tested(first, self._lessons(range(len(taught), last), steps)))
+        return found
+
+    def _handed_over(self, bare: CalibratedScorer, step: StageResult) -> Calibration:
+        return Calibration.restore(
+            step["calibration"], self.settings.evaluation.calibration, bare.scorer.reranker
+        )
+
+    def _to_hand_over(self, recommender: Recommender, stage: Stage) -> StageResult:
         calibration, found = recommender.calibration, StageResult()
         if len(calibration.spare_users):
             calibration = calibration.with_kept_lists("known", lists_to_keep(recommender, recommender.scorer))
         if stage.level:
             found["level"] = _confidences(recommender, stage.level)
-        if len(stage.learns_from) > 1:
-            found["windows"] = [
-                self._spare_places(steps[number]["sample"], calibration) for number in stage.learns_from
-            ]
         return found | StageResult(calibration=calibration.state())
 
     def _take_over(self, bare: Recommender, stage: Stage, steps: Sequence[StageResult]) -> Recommender:
@@ -252,8 +272,9 @@ class _Stages:
         """
         if self.earlier:
             return bare.calibrated(self.earlier.recommender.calibration)
-        methods, reranker = self.settings.evaluation.calibration, bare.scorers.main.scorer.reranker
-        recommender = bare.calibrated(Calibration.restore(steps[-1]["calibration"], methods, reranker))
+        recommender = bare.calibrated(
+            self._handed_over(bare.scorers.main, steps[-1]).levelled_for(stage.task)
+        )
         return (
             recommender.at_level(_confidences(recommender, stage.level), steps[-1]["level"])
             if stage.level
@@ -267,8 +288,15 @@ class _Stages:
             found["valid"] = evaluate(scorer, fold, self.settings).metrics
             found["valid_scores"] = exported_scores(scorer, fold, self.settings)
         if fold := stage.test:
-            found["test"] = vars(evaluate(recommender.scorer, fold, self.settings))
-            found["rivals"] = rival_metrics(recommender.scorer, stage.data, fold, self.settings)
+            outcome = evaluate(recommender.scorer, fold, self.settings)
+            if stage.window and stage.window.visits and recommender.calibration.of_visits:
+                outcome.metrics |= visit_metrics(
+                    recommender.at_visit.scorer, stage.window.visits, self.settings
+                )
+            found["test"] = vars(outcome)
+            found["rivals"], found["lead"] = against_rivals(
+                recommender.scorer, outcome.lists, stage.data, fold
+            )
             if recommender.scorer.calibrators and (
                 unmeasured := (~fold.task.is_measured[fold.asked_users]).sum()
             ):
@@ -279,22 +307,13 @@ class _Stages:
                 )
         return found
 
-    def _spare_places(self, sample: FoldSample, calibration: Calibration) -> Columns:
-        spare = sample["known"].get("of_spare_users")
-        if not (spare and spare["hit"].size and calibration.reranker and calibration["known"].of_lists):
-            return {}
-        lists = self._learning.promise_lists(
-            spare, calibration.reranker, calibration["known"].of_lists["main"]
-        )
-        return first_places(lists, max(self.settings.evaluation.topk))
-
     def _first_labels_hit(self) -> bool:
         return any(len(fold.relevant) for fold in self.plan.labels_of(self.plan.validated))
 
     @cached_property
     def _learning(self) -> Learning:
         plan = self.plan
-        return Learning.of(plan.labels_of(plan.validated), usual_in=plan.labels_of(plan.serving_lesson)[0])
+        return Learning.of(plan.labels_of(plan.validated), usual_in=plan.validated.labels)
 
     @cached_property
     def _config(self) -> Config:

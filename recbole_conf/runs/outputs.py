@@ -16,7 +16,8 @@ from recbole_conf.config.sections import Settings
 from recbole_conf.data.arrays import Columns
 from recbole_conf.data.catalogue import Catalogues
 from recbole_conf.data.files.writing import write_file, write_table
-from recbole_conf.evaluator.curves import Curves, window_series
+from recbole_conf.evaluator.agreement import verdicts_on_windows
+from recbole_conf.evaluator.curves import Curves, window_series, with_ranges
 from recbole_conf.evaluator.evaluate import Outcome
 from recbole_conf.report.summary import RunResult, data_summary, example_lists
 from recbole_conf.runs.carry_out import Findings, Stopwatch
@@ -47,13 +48,14 @@ def write_run(
         "dataset": settings.dataset,
         "sources": list(map(str, sources)),
         "event": recommender.event_record(),
-        "verdict": test.verdict,
+        "verdict": test.verdict | verdicts_on_windows(recommender.calibration),
         "data": data_summary(list(recommender.task.split.parts.values())),
         "tested_lists": _tested_lists(test, settings),
         "valid": found["valid"],
         "test": test.metrics,
         "updates": [],
         "rivals": found["rivals"],
+        "lead": found["lead"],
         "refit": recommender.task.split.is_refitted,
         "seconds": watch.seconds,
         "versions": _versions(),
@@ -63,13 +65,21 @@ def write_run(
         "reliability": test.reliability,
         "training": findings.training,
     }
-    folds = [stage.labels for stage in plan.stages if stage.labels]
     curves = test.curves | Curves(
         history=findings.training["history"],
         best_epoch=findings.training["best_epoch"] or 0,
         valid_metric=settings.evaluation.valid_metric.lower(),
-        windows=window_series(folds, [*found["windows"], test.lists]) if "windows" in found else {},
+        windows={},
     )
+    if last := plan.tested.window:
+        folds = [
+            stage.labels for stage in plan.stages if stage.labels and stage.window and stage.window.is_tested
+        ]
+        level, wanted = recommender.calibration.level, sum(int(fold.n_wanted.sum()) for fold in folds)
+        result["out_of_reach"] = 1 - sum(len(fold.relevant) for fold in folds) / wanted if wanted else 0.0
+        curves["windows"] = window_series(folds, level.tested)
+        known = level.known_at(last.period.start, last.period.length)
+        curves["thresholds"] = with_ranges(curves.get("thresholds", []), known)
     if settings.run.report:
         with watch.timing("report"):
             from recbole_conf.report.run_page import run_page  # matplotlib is slow to import
@@ -97,12 +107,6 @@ def _calibration_record(scorer: CalibratedScorer, n_hits: int, settings: Setting
     is_wanted, ratings = settings.evaluation.calibration, scorer.ratings
     if scorer.calibrators:
         record = scorer.calibrators["main"].describe() | {"rows": n_hits}
-        if record["kind"] in ("logistic", "rank"):
-            logger.info(
-                "With only %d hits to learn from, the simpler '%s' calibrator is used.",
-                n_hits,
-                record["kind"],
-            )
     else:
         reason = "there are no validation rows to calibrate on" if is_wanted else "calibration is turned off"
         logger.warning("confidence is empty, because %s.", reason)

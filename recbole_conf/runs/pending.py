@@ -1,4 +1,4 @@
-"""Auditing lists once the time that they were about has passed, and moving the level towards what came true."""
+"""Holding a forecast's earlier lists against the events of an update: the level follows them, and some are audited."""
 
 import logging
 import math
@@ -7,71 +7,89 @@ from dataclasses import replace
 import numpy as np
 
 from recbole_conf.calibration.calibration import Calibration, PendingLists
+from recbole_conf.calibration.level import LENGTH, Tally, with_odds_times
+from recbole_conf.data.arrays import Columns, rows_where
 from recbole_conf.data.clock import date_of
 from recbole_conf.data.events import Events
 from recbole_conf.evaluator.agreement import TOLERANCE
-from recbole_conf.evaluator.audit import Audit, check_rows, own_lists
+from recbole_conf.evaluator.audit import Audit, Check, check_rows, own_lists
 from recbole_conf.recommender.recommender import Recommender
 from recbole_conf.task.backtest import step_of, why_not_covered
 from recbole_conf.task.base import Period, Task
 
 logger = logging.getLogger(__name__)
 
-_LENGTH, _MOST_USERS = 10, 20_000  # of the lists that are audited
-_HORIZONS_KEPT = 3
+_MOST_USERS = 20_000
+_IN_A_HORIZON = 4  # the most lists that are put aside
+_HORIZONS_KEPT = 2  # so that events which come late still count
 
 
-def audited_if_due(old: Recommender, events: Events, title: str) -> tuple[Calibration, Audit | None]:
-    """Lists wait in the run until `events` cover their period, and a while longer for events that come late."""
-    calibration, period = old.calibration, old.task.period()
-    if not (period and old.scorer.calibrators):
-        return calibration, None
-    waiting = list(calibration.pending)
-    if not waiting or waiting[-1].step or period.start >= waiting[-1].as_of + period.length:
-        waiting = [*waiting, _todays_lists(old, period.start)][-_HORIZONS_KEPT:]
-    level, audit, kept = calibration.odds_factor / math.prod(lists.step or 1 for lists in waiting), None, []
-    for lists in waiting:
-        is_hit = _hits(lists, events, replace(period, start=lists.as_of), old.settings.evaluation.lowest_hit)
-        if is_hit is not None:
-            if lists.step is None:
-                audit = _audit(old.task, lists, events, is_hit, title)
-            lists = replace(lists, step=lists.step_for(is_hit.sum(), level))
-        level *= lists.step or 1
-        kept.append(lists)
-    if not math.isclose(change := level / calibration.odds_factor, 1):
+def followed(old: Recommender, later: Task, title: str) -> tuple[Calibration, Audit | None]:
+    """The calibration for `later`, which is the run's task with the new events; and the latest audit that fell due."""
+    if not (old.task.period() and old.scorer.calibrators):
+        return old.calibration, None
+    calibration, check = _followed(old, later.history)
+    if old.calibration.of_visits:
+        of_visits, _ = _followed(old.at_visit, later.history)
+        calibration = replace(calibration, of_visits=replace(of_visits, reranker=None))
+    calibration = calibration.levelled_for(later)
+    if not math.isclose(change := calibration.odds_factor / old.calibration.odds_factor, 1):
         logger.info("From now on the odds are multiplied by %.2f.", change)
-    return replace(calibration, odds_factor=level, pending=kept), audit
-
-
-def _hits(lists: PendingLists, events: Events, period: Period, lowest_hit: float | None) -> np.ndarray | None:
-    """For each place, whether it came true; None while the period's events are not all there."""
-    times = np.asarray(events.times)
-    could_hit = events.is_hit(lowest_hit) & np.isin(events.users, lists.users)
-    later = events.take(could_hit & (times > period.start) & (times <= period.end))
-    if len(later) and not why_not_covered(times, period.start, period.length, step_of(times)):
-        return later.pairs.contains(lists.users, lists.items)
-    if times.max() <= period.end:
-        logger.info("The next audit is due with the events up to %s.", date_of(period.end))
-    else:
-        logger.warning("Events are missing after %s, so that horizon is not audited.", date_of(period.start))
-    return None
-
-
-def _audit(task: Task, lists: PendingLists, events: Events, is_hit: np.ndarray, title: str) -> Audit:
-    then = replace(events.take(np.asarray(events.times) <= lists.as_of), as_of=lists.as_of)
-    check = check_rows(
-        "lists", task.sentence(lists.as_of), then, lists.confidence, is_hit, lists.users, lists.users
-    )
+    if check is None:
+        return calibration, None
     audit = Audit(title, {"lists": check}, TOLERANCE)
-    logger.info("Audit of the lists of %s. %s", date_of(lists.as_of), audit.conclusion(check))
-    return audit
+    logger.info("Audit of earlier lists. %s %s", check.sentence, audit.conclusion(check))
+    return calibration, audit
 
 
-def _todays_lists(recommender: Recommender, now: float) -> PendingLists:
-    users = np.random.default_rng(0).permutation(np.flatnonzero(recommender.task.history.pairs.counts))[
-        :_MOST_USERS
-    ]
-    lists = own_lists(recommender, _LENGTH, np.sort(users)).dropna(subset="confidence")
-    data = recommender.data
-    places = data.users.numbers(lists.user_id), data.items.numbers(lists.item_id)
-    return PendingLists(now, *places, lists.confidence.to_numpy(float), recommender.calibration.odds_factor)
+def _followed(old: Recommender, events: Events) -> tuple[Calibration, Check | None]:
+    task, level, check, period = old.task, old.calibration.level, None, old.task.period()
+    assert period is not None and events.as_of is not None
+    waiting, times = _with_todays(old, period), np.asarray(events.times)
+    step = step_of(times)
+    for lists in waiting:
+        elapsed = min(events.as_of - lists.as_of, period.length)
+        is_whole = not why_not_covered(times, lists.as_of, period.length, step)
+        share = 1.0 if is_whole else level.share_due(elapsed / period.length)
+        if not is_whole and events.as_of > lists.as_of + period.length:
+            if lists.is_test and task.subject == "lists":
+                logger.warning(
+                    "Events are missing after %s, so that horizon is not audited.", date_of(lists.as_of)
+                )
+            continue
+        later = events.take((times > lists.as_of) & (times <= lists.as_of + period.length))
+        if not (share and len(later) and len((places := _judged(task, lists, later))["hit"])):
+            continue
+        before_factor = with_odds_times(places["confidence"], 1 / lists.odds_factor)
+        tally = Tally.of(lists.as_of, places | {"confidence": before_factor}, share)
+        level = level.following(tally, period.length)
+        if is_whole and lists.is_test:
+            if all(one.start != lists.as_of for one in level.tested):
+                then = replace(events.take(times <= lists.as_of), as_of=lists.as_of)
+                check = check_rows("lists", task.sentence(lists.as_of), then, places, level)
+            level = level.tested_on(Tally.of(lists.as_of, places))
+    kept = [lists for lists in waiting if lists.as_of > events.as_of - _HORIZONS_KEPT * period.length]
+    return replace(old.calibration, level=level, pending=kept), check
+
+
+def _judged(task: Task, lists: PendingLists, later: Events) -> Columns:
+    """The places that the event is about, each with its `hit` so far."""
+    outcomes = later.take(task.is_outcome(later.users, np.asarray(later.times)))
+    places = {"user": lists.users, "item": lists.items, "confidence": lists.confidence.astype(float)}
+    places = rows_where(places, task.is_asked(lists.users, later.users))
+    hits = outcomes.relevant(task.settings.evaluation.lowest_hit)
+    return places | {"hit": hits.contains(places["user"], places["item"])}
+
+
+def _with_todays(old: Recommender, period: Period) -> list[PendingLists]:
+    """The waiting lists, and the run's own unless the latest of those are nearly as new."""
+    waiting, calibration = list(old.calibration.pending), old.calibration
+    tests = [*(one.as_of for one in waiting if one.is_test), *(one.start for one in calibration.level.tested)]
+    is_test = period.start >= max(tests, default=-np.inf) + period.length - 1e-3
+    if waiting and not is_test and period.start < waiting[-1].as_of + period.length / _IN_A_HORIZON:
+        return waiting
+    users = np.random.default_rng(0).permutation(np.flatnonzero(old.task.history.pairs.counts))[:_MOST_USERS]
+    lists = own_lists(old, LENGTH, np.sort(users)).dropna(subset="confidence")
+    users, items = old.data.users.numbers(lists.user_id), old.data.items.numbers(lists.item_id)
+    places = users.astype(np.int32), items.astype(np.int32), lists.confidence.to_numpy(np.float32)
+    return [*waiting, PendingLists(period.start, *places, calibration.odds_factor, is_test)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from recbole_conf.calibration.level import TOO_FEW_ERRORS, ExpectedHits
 from recbole_conf.data.files.item_table import TitleSource
 from recbole_conf.data.files.table import TableSource
-from recbole_conf.evaluator.audit import Audit
+from recbole_conf.evaluator.audit import Audit, stated_places
 from recbole_conf.recommender.promise import Promise, promise
 from recbole_conf.recommender.reader import Reader
 from recbole_conf.recommender.request import Request
@@ -21,6 +23,8 @@ from recbole_conf.runs.update import update_run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+logger = logging.getLogger(__name__)
 
 
 class Run(SavedRun):
@@ -37,14 +41,18 @@ class Run(SavedRun):
         return self.result["test"]
 
     def predict(
-        self, pairs: TableSource | Iterable[tuple[object, object]], history: TableSource | None = None
+        self,
+        pairs: TableSource | Iterable[tuple[object, object]],
+        history: TableSource | None = None,
+        at_visit: bool = False,
     ) -> pd.DataFrame:
         """A row for each (user, item), in their order. `pairs` is a frame, a list of pairs or a file.
 
         Args:
             history: A file or frame of events. Its users, new or known, are scored with those events.
+            at_visit: For a forecast, give the chance of a hit during the user's next visit, given that they come.
         """
-        return _joined(self.frames(Request(pairs=pairs, history=history)))
+        return _joined(self.frames(Request(pairs=pairs, history=history, at_visit=at_visit)))
 
     def recommend(
         self,
@@ -59,6 +67,7 @@ class Run(SavedRun):
         exclude: object = None,
         titles: TitleSource | None = None,
         scheduler: str | None = None,
+        at_visit: bool = False,
     ) -> pd.DataFrame:
         """Up to `k` items that each user has not had; by default for all users.
 
@@ -71,9 +80,20 @@ class Run(SavedRun):
             exclude: Likewise, items that no list may hold.
             titles: A file, frame or mapping of items' names, for the column `title`, over those that the run has.
             scheduler: The address of a Dask cluster, on which the lists are then made.
+            at_visit: For a forecast, give the chance of a hit during the user's next visit, given that they come.
         """
         request = Request(
-            None, users, k, min_confidence, min_precision, risk, held_out, history, items, exclude, titles
+            users=users,
+            k=k,
+            min_confidence=min_confidence,
+            min_precision=min_precision,
+            risk=risk,
+            held_out=held_out,
+            at_visit=at_visit,
+            history=history,
+            items=items,
+            exclude=exclude,
+            titles=titles,
         )
         return _joined(self.frames(request, scheduler=scheduler))
 
@@ -85,6 +105,7 @@ class Run(SavedRun):
         held_out: bool = False,
         items: object = None,
         exclude: object = None,
+        at_visit: bool = False,
     ) -> Promise:
         """The confidence threshold that gives `min_precision`, except with chance `risk`, in lists so filtered.
 
@@ -92,13 +113,28 @@ class Run(SavedRun):
             UserError: The validation rows cannot support that level.
         """
         request = Request(k=k, min_precision=min_precision, risk=risk, held_out=held_out)
-        return promise(self.recommender, request, Reader(self.recommender).allowed(items, exclude))
+        allowed = Reader(self.recommender).allowed(items, exclude)
+        return promise(self.recommender.for_event(at_visit), request, allowed)
+
+    def expected_hits(self, lists: TableSource, at_visit: bool = False) -> ExpectedHits:
+        """The hits that these lists should have, with a range that holds them four times in five.
+
+        Args:
+            lists: A frame or a file, such as `recommend` gives. Without a column `confidence`, they get the run's.
+            at_visit: The hits during the users' next visits. Give only the lists of those who came.
+        """
+        level = self.recommender.for_event(at_visit).calibration.level
+        places = stated_places(self.recommender, Reader(self.recommender).sent_lists(lists), at_visit)
+        found = level.expected_hits(float(places.confidence.sum()), len(places))
+        if found.lower is None:
+            logger.warning("%s", TOO_FEW_ERRORS)
+        return found
 
     def update(
         self,
         events: TableSource,
         output_dir: str | PathLike[str],
-        refit: bool = False,
+        refit: bool | None = None,
         pair_loss: type | str | None = None,
         titles: TitleSource | None = None,
     ) -> Run:
@@ -106,7 +142,7 @@ class Run(SavedRun):
 
         Args:
             events: A file or a frame. An event that the run has already counts once.
-            refit: Also train again, from the old weights.
+            refit: Whether to train again, from the old weights. By default a forecast does, and no other run.
             pair_loss: For that, your own loss, if the run was trained with one.
             titles: A file, frame or mapping of items' names, which are laid over those that the run has.
         """
@@ -123,6 +159,7 @@ class Run(SavedRun):
         k: int = 10,
         tolerance: float = 1.25,
         ratings_only: bool = False,
+        at_visit: bool = False,
     ) -> Audit:
         """Hold the run's confidence against events that it never saw.
 
@@ -133,9 +170,10 @@ class Run(SavedRun):
             recalibrate: Also write a new run there, whose calibrators are fitted to the events.
             tolerance: The audit passes unless stated over observed is clearly outside 1 / this to this.
             ratings_only: The events are ratings of items that were shown, and not all that users did.
+            at_visit: Audit the confidence at a visit, on the users who came.
         """
         folder = None if output_dir is None else Path(output_dir).expanduser()
-        return audit_run(self, events, lists, folder, recalibrate, k, tolerance, ratings_only)
+        return audit_run(self, events, lists, folder, recalibrate, k, tolerance, ratings_only, at_visit)
 
     def figures(self) -> dict[str, Figure]:
         """The report's figures by name. `figure.savefig("name.pdf")` writes one as PDF or SVG."""

@@ -20,6 +20,7 @@ from recbole_conf.data.events import Events
 from recbole_conf.data.files.item_table import TitleSource
 from recbole_conf.data.files.table import TableSource
 from recbole_conf.data.files.writing import write_table
+from recbole_conf.evaluator.agreement import verdicts_on_windows
 from recbole_conf.model.setup import Setup
 from recbole_conf.model.table.models import GIVEN
 from recbole_conf.recommender.asked import as_events
@@ -30,7 +31,7 @@ from recbole_conf.recommender.request import Request
 from recbole_conf.report.summary import RunResult
 from recbole_conf.runs.audit import write_audit
 from recbole_conf.runs.carry_out import Findings, Site, carry_out
-from recbole_conf.runs.pending import audited_if_due
+from recbole_conf.runs.pending import followed
 from recbole_conf.runs.store import folder
 from recbole_conf.runs.store.saved import SavedRun, save_run
 from recbole_conf.task.base import Task
@@ -48,18 +49,20 @@ def update_run(
     old: SavedRun,
     events: TableSource,
     output_dir: Path,
-    refit: bool = False,
+    refit: bool | None = None,
     pair_loss: type | str | None = None,
     form: Mapping[str, object] | None = None,
     titles: TitleSource | None = None,
 ) -> SavedRun:
     """`Run.update` says what the arguments mean. `form` holds settings for how the events are written."""
     old.check_successor(output_dir, "An update")
+    if refit is None:
+        refit = old.recommender.task.refits_on_update and old.recommender.setup.spec is not GIVEN
     if refit:
         _require_refittable(old.recommender.setup, pair_loss)
     more = MoreEvents.read(reader := Reader(old.recommender, form), events)
     more = replace(more, data=more.data.with_titles(reader.titles(titles, more.data.items)))
-    calibration, audit = audited_if_due(old.recommender, more.task.history, old.audit_title)
+    calibration, audit = followed(old.recommender, more.task, old.audit_title)
     before = old.recommender.calibrated(calibration)
     recommender = _refitted(before, more, old.result["training"]) if refit else _moved_on(before, more)
 
@@ -70,7 +73,9 @@ def update_run(
         **more.counts,
     }
     result = old.result | RunResult(
-        event=recommender.event_record(), updates=[*old.result["updates"], record]
+        event=recommender.event_record(),
+        verdict=old.result["verdict"] | verdicts_on_windows(calibration),
+        updates=[*old.result["updates"], record],
     )
     with folder.appearing_whole(output_dir) as path:
         old.copy_tables(path)
@@ -129,7 +134,9 @@ def _require_refittable(setup: Setup, pair_loss: type | str | None) -> None:
         raise UserError("This run holds scores that were made elsewhere, so there is no model to refit.")
     stored = setup.settings.flat().get("pair_loss")
     if is_source(stored) and as_source(pair_loss) != stored:
-        raise UserError(f"This run was trained with your own loss. Name it again: --pair_loss={stored}.")
+        raise UserError(
+            f"This run was trained with your own loss. Name it again: --pair_loss={stored}. Or add --no_refit."
+        )
     if any(is_source(member.settings.flat().get("pair_loss")) for member in setup.members):
         raise UserError("A member of this run names a class as its loss, which a stack cannot have.")
 

@@ -1,5 +1,6 @@
 """One run's answers to requests. They are plain values in the shapes of `schemas`, which spares checking them."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -8,8 +9,9 @@ from recbole_conf.config.errors import UserError
 from recbole_conf.config.types import DAY
 from recbole_conf.data.arrays import Columns
 from recbole_conf.data.clock import date_of, span_in_words
-from recbole_conf.recommender.asked import Asked
+from recbole_conf.evaluator.agreement import Verdict, failure_in
 from recbole_conf.recommender.lists import Lists
+from recbole_conf.recommender.predictions import Predictions
 from recbole_conf.recommender.recommender import Recommender
 from recbole_conf.recommender.request import Request
 from recbole_conf.server.schemas import (
@@ -37,13 +39,17 @@ _NOT_A_FORECAST = (
 
 class Answers:
     """Args:
+    verdicts: Those of the run's result.
     digest: What tells this run from others.
     held_out: For a held-out run of timed data, give its confidence, although that is no forecast.
     """
 
-    def __init__(self, recommender: Recommender, digest: str, held_out: bool) -> None:
+    def __init__(
+        self, recommender: Recommender, verdicts: Mapping[str, Verdict], digest: str, held_out: bool
+    ) -> None:
         self._recommender = recommender
         self._task = recommender.task
+        self._verdicts = verdicts
         self._digest = digest
         self._held_out = held_out
         self._reader = SentValues(recommender)
@@ -60,12 +66,18 @@ class Answers:
 
     def predict(self, body: PairsRequest) -> dict[str, object]:
         answer = self._recommender.answer(Request(**dict(body)), self._reader)
-        return {"event": self._of_pairs(answer.asked), "predictions": _records(answer.columns())}
+        assert isinstance(answer, Predictions)
+        return {"event": self._of_pairs(answer), "predictions": _records(answer.columns())}
 
     def health(self) -> Health:
-        event, model = self._of_pairs(None), self._recommender.setup.spec.name
+        period = self._task.period()
         return Health(
-            status="ok", model=model, run=self._digest, as_of=event.as_of, horizon_passed=event.horizon_passed
+            status="ok",
+            model=self._recommender.setup.spec.name,
+            run=self._digest,
+            as_of=date_of(period.start) if period else None,
+            horizon_passed=bool(period and period.has_passed),
+            verdict={subject: one["verdict"] for subject, one in self._verdicts.items()},
         )
 
     def warm(self) -> None:
@@ -83,45 +95,44 @@ class Answers:
         else:
             rating = np.nan if history.ratings is None else float(history.ratings[0])
             event = SentEvent.model_construct(item_id=item, rating=rating)
-        with suppress(UserError):  # the run takes no history
-            self.recommend(ListRequest.model_construct(user=user, history=[event]))
+        for at_visit, events in ((False, [event]), (True, None), (True, [event])):
+            with suppress(UserError):  # the run takes no history, or knows no visits
+                self.recommend(ListRequest.model_construct(user=user, history=events, at_visit=at_visit))
 
     def _of_list(self, lists: Lists) -> StatedEvent:
-        asked, recommender = lists.asked, self._recommender
+        asked, recommender = lists.asked, lists.recommender
         [(_, scorer)] = asked.cases(recommender)
         if not lists.shows_confidence:
-            return self._stated(
-                _NOT_A_FORECAST if scorer else f"{_STRANGER} {_NOT_A_FORECAST}", asked.n_skipped
-            )
+            return self._stated(lists, _NOT_A_FORECAST if scorer else f"{_STRANGER} {_NOT_A_FORECAST}")
         if scorer:
-            sentence = self._task.about_new_items(asked.latest) if scorer.calibrators else _UNMEASURED
-            return self._stated(sentence, asked.n_skipped, asked.latest)
+            sentence = scorer.task.about_new_items(asked.latest) if scorer.calibrators else _UNMEASURED
+            return self._stated(lists, sentence, asked.latest)
         sentence = f"{_STRANGER} {recommender.about_strangers()}"
         if (period := self._task.period()) and recommender.calibration.of_popular:
             sentence += f" That time is the {span_in_words(period.length)} after {date_of(period.start)}."
-        return self._stated(sentence, asked.n_skipped)
+        return self._stated(lists, sentence)
 
-    def _of_pairs(self, asked: Asked | None) -> StatedEvent:
-        n_skipped = asked.n_skipped if asked else 0
-        if self._recommender.scorer.ratings:
-            return self._stated(self._recommender.about_ratings(), n_skipped).model_copy(
-                update={"kind": "rating"}
-            )
-        return self._stated(self._task.sentence(by_history=bool(asked and asked.by_history)), n_skipped)
+    def _of_pairs(self, answer: Predictions) -> StatedEvent:
+        recommender, by_history = answer.recommender, bool(answer.asked and answer.asked.by_history)
+        if recommender.scorer.ratings:
+            return self._stated(answer, recommender.about_ratings()).model_copy(update={"kind": "rating"})
+        return self._stated(answer, recommender.task.sentence(by_history=by_history))
 
-    def _stated(self, sentence: str, n_skipped: int, latest: float | None = None) -> StatedEvent:
+    def _stated(self, answer: Lists | Predictions, sentence: str, latest: float | None = None) -> StatedEvent:
         """`latest` is the time of the last event, if a request added to a history."""
         period = self._task.period(latest)
+        if failure := failure_in(self._verdicts, answer.subject):
+            sentence += f" {failure}"
         if period and period.has_passed:
             is_the_runs = period == self._task.period()
             sentence += f" {self._recommender.staleness() if is_the_runs else 'That time has passed.'}"
         return StatedEvent(
-            kind=self._task.kind,
+            kind=answer.recommender.task.kind,
             sentence=sentence,
             as_of=date_of(period.start) if period else None,
             horizon_days=period.length / DAY if period else None,
             horizon_passed=bool(period and period.has_passed),
-            skipped_events=n_skipped,
+            skipped_events=answer.asked.n_skipped if answer.asked else 0,
         )
 
 

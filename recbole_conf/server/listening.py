@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from recbole_conf.config import patches
 from recbole_conf.config.errors import UserError
 from recbole_conf.data.files.writing import digest
+from recbole_conf.evaluator.agreement import failure_in
 from recbole_conf.runs.store.folder import RESULT
 from recbole_conf.runs.store.saved import open_run
 from recbole_conf.server.answers import Answers
@@ -60,8 +61,11 @@ def tuned_process(threads: int) -> Iterator[None]:
 def warm_answers(
     folder: Path, held_out: bool = False, model: str | None = None, calibrator: str | None = None
 ) -> Answers:
-    recommender = open_run(folder, model, use_gpu=True, calibrator=calibrator).recommender
-    answers = Answers(recommender, digest(folder / RESULT)[:12], held_out)
+    run = open_run(folder, model, use_gpu=True, calibrator=calibrator)
+    for subject in run.result["verdict"]:
+        if failure := failure_in(run.result["verdict"], subject):
+            logger.warning("%s: %s", subject.capitalize(), failure)
+    answers = Answers(run.recommender, run.result["verdict"], digest(folder / RESULT)[:12], held_out)
     answers.warm()
     return answers
 

@@ -14,6 +14,10 @@ MOST_PAIRS = 1_000
 LONGEST_ID = 256
 LARGEST_RATING = 1e9
 LARGEST_TIME = 1e19  # nanoseconds since 1970 fit
+_AT_VISIT = (
+    "For a forecast: the chance of a hit during the user's next visit, given that they come. "
+    "If their history ends in a visit, it is for the rest of that."
+)
 
 
 def _id_as_text(value: object) -> str:
@@ -110,6 +114,7 @@ class ListRequest(_Sent):
     min_confidence: float | None = Field(
         None, ge=0, le=1, description="Leave out the items with a lower confidence."
     )
+    at_visit: bool = Field(False, description=_AT_VISIT)
 
 
 class PairsRequest(_Sent):
@@ -119,12 +124,15 @@ class PairsRequest(_Sent):
     history: list[SentUserEvent] | None = Field(
         None, max_length=MOST_EVENTS, description="Its users, new or known, are scored with these events."
     )
+    at_visit: bool = Field(False, description=_AT_VISIT)
 
 
 class StatedEvent(BaseModel):
     """What the confidences of this answer are the chance of."""
 
-    kind: str = Field(description="As in the run's result.json, or rating for the confidence of a rating.")
+    kind: str = Field(
+        description="As in the run's result.json; or visit, or rating for the confidence of a rating."
+    )
     sentence: str = Field(description="The same in words, or why the confidence is null.")
     as_of: str | None = Field(None, description="When a forecast's horizon starts, in UTC.")
     horizon_days: float | None = Field(None, description="How long it is.")
@@ -179,6 +187,9 @@ class Health(BaseModel):
     run: str = Field(description="A digest of the run's result.json.")
     as_of: str | None = Field(description="When a forecast's horizon starts, in UTC.")
     horizon_passed: bool
+    verdict: dict[str, str] = Field(
+        description="For lists, visits and ratings: holds, undecided, overstated or understated, as they were tested."
+    )
 
 
 class Refusal(BaseModel):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 
+from recbole_conf.config.errors import UserError
 from recbole_conf.config.types import DAY, span_in_seconds
 from recbole_conf.data.clock import date_of, span_in_words
 
@@ -16,6 +17,11 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_HORIZONS = (30 * DAY, 14 * DAY, 7 * DAY, DAY)
 HORIZONS_IN_A_LOG, FEWEST_EVENTS = 8, 100
+FEWEST_WINDOWS, _MOST_WINDOWS = 4, 8  # unless the setting `windows` says otherwise
+_HORIZONS_BEFORE = 3  # the earliest window
+_ROWS_IN_ALL = 6_000_000  # the budget: the events of all the windows' fits, added up
+_MOST_BETWEEN = 4  # staggered cut-offs between two others
+_WEEK = 7 * DAY
 _LONGEST_SILENCE = 0.1  # before the last scores, as a share of the horizon
 _LEAST_SLACK, _MOST_SLACK = 0.02, 0.1  # of the horizon, by which the events may start late or end early
 _LONGEST_PAUSE = 1 / 3  # of the horizon
@@ -28,24 +34,28 @@ class NoForecast(Exception):
 
 @dataclass(frozen=True)
 class Backtest:
-    """Windows of one horizon each, at the end of a log. `cut_offs` are the moments after which they start.
+    """Windows of one horizon each, at the end of a log.
 
-    All but the last calibrate the forecast that is tested on the last, and all but the first the one that is served.
+    Attributes:
+        cut_offs: The moments after which they start. These windows do not overlap.
+        spare_rows: How many more events the budget lets further fits have, in all.
     """
 
     end: float
     horizon: float
     cut_offs: Sequence[float]
+    spare_rows: int = 0
 
     @classmethod
-    def of(cls, seconds: np.ndarray, horizon: str, windows: int, moments: Sequence[float]) -> Backtest:
+    def of(cls, seconds: np.ndarray, horizon: str, windows: int | None, moments: Sequence[float]) -> Backtest:
         """`moments` are those at which given scores were made, if any. Windows then start at those."""
         last, step = float(np.nanmax(seconds)), step_of(seconds)
         span = last - start_of(seconds)
+        fewest, most = windows or FEWEST_WINDOWS, windows or _MOST_WINDOWS
         if horizon != "auto":
             length = span_in_seconds(horizon)
         elif len(moments) > 1:
-            length = float(np.diff(moments[-windows - 1 :]).min())
+            length = float(np.diff(moments[-fewest - 1 :]).min())
         else:
             length = longest_horizon(span, step) or DAY
         reason = (
@@ -53,17 +63,42 @@ class Backtest:
         )
         if reason:
             raise NoForecast(reason)
-        if not moments:
-            return cls(last, length, [last - back * length for back in range(windows, 0, -1)])
-        *cut_offs, end = _far_enough_apart(moments, length, windows + 1)
-        if end - last > max(_LONGEST_SILENCE * length, step):
-            raise NoForecast(
-                f"the log ends at {date_of(last)}, before the last as_of, {date_of(end)}, "
-                "so the missing days would pass for misses"
-            )
-        if last > end:
-            logger.warning("The events after the last as_of, %s, are not used.", date_of(end))
-        return cls(end, length, cut_offs)
+        if moments:
+            *cut_offs, end = _far_enough_apart(moments, length, fewest + 1, most + 1)
+            _require_events_up_to(end, last, max(_LONGEST_SILENCE * length, step))
+            return cls(end, length, cut_offs)
+
+        # Lists are made on every day of the week, so the cut-offs must not all share one.
+        stride = length + DAY * (length % _WEEK == 0 and step <= DAY)
+        latest_first = last - length - stride * np.arange(most)
+        has_history = latest_first >= last - span + _HORIZONS_BEFORE * length
+        if windows:
+            if not has_history.all():
+                raise UserError(
+                    f"windows is {windows}, and this log has room for {has_history.sum()} "
+                    f"of {span_in_words(length)}. Ask for fewer, or for a shorter horizon."
+                )
+            return cls(last, length, latest_first[::-1].tolist())
+        rows = np.cumsum([np.count_nonzero(seconds <= cut_off) for cut_off in latest_first])
+        count = max(int(np.count_nonzero(has_history & (rows <= _ROWS_IN_ALL))), fewest)
+        spare_rows = max(_ROWS_IN_ALL - int(rows[count - 1]), 0) if step <= DAY else 0
+        return cls(last, length, latest_first[:count][::-1].tolist(), spare_rows)
+
+    def staggered(self, turnover: float, rows: int) -> list[float]:
+        """Further cut-offs between these, whole days apart, for a catalogue in which a few items decide each window.
+
+        Args:
+            turnover: The share of a window's events that are of items which did not exist at its start.
+            rows: The most events that a fit at one of them has.
+        """
+        gaps = list(pairwise(self.cut_offs))
+        in_each = min(int(_MOST_BETWEEN * turnover), self.spare_rows // (rows * len(gaps)))
+        found = {
+            start + round((end - start) * part / (in_each + 1) / DAY) * DAY
+            for start, end in gaps
+            for part in range(1, in_each + 1)
+        }
+        return sorted(found - set(self.cut_offs))
 
     def parts(self, times: np.ndarray) -> dict[str, np.ndarray]:
         """Which rows are tested on, which calibrate that test, and which come before both."""
@@ -71,18 +106,28 @@ class Backtest:
         return {"train": ~in_windows, "valid": in_windows & ~in_last, "test": in_last}
 
 
-def _far_enough_apart(moments: Sequence[float], horizon: float, count: int) -> list[float]:
-    """The latest `count` that lie a horizon or more apart."""
+def _far_enough_apart(moments: Sequence[float], horizon: float, fewest: int, most: int) -> list[float]:
+    """The latest that lie a horizon or more apart."""
     chosen = [moments[-1]]
     for moment in reversed(moments):
-        if len(chosen) < count and chosen[0] - moment >= horizon - 1e-3:
+        if len(chosen) < most and chosen[0] - moment >= horizon - 1e-3:
             chosen.insert(0, moment)
-    if len(chosen) < count:
+    if len(chosen) < fewest:
         raise NoForecast(
-            f"it needs {count} times in as_of that lie {span_in_words(horizon)} or more apart, "
+            f"it needs {fewest} times in as_of that lie {span_in_words(horizon)} or more apart, "
             f"and they have {len(chosen)}"
         )
     return chosen
+
+
+def _require_events_up_to(end: float, last: float, slack: float) -> None:
+    if end - last > slack:
+        raise NoForecast(
+            f"the log ends at {date_of(last)}, before the last as_of, {date_of(end)}, "
+            "so the missing days would pass for misses"
+        )
+    if last > end:
+        logger.warning("The events after the last as_of, %s, are not used.", date_of(end))
 
 
 def start_of(seconds: np.ndarray) -> float:
@@ -135,7 +180,8 @@ def why_too_short(span: float, horizon: float) -> str | None:
 
 
 def why_too_thin(events_by_window: list[int]) -> str | None:
-    fewest = min(sum(events_by_window[:-1]), sum(events_by_window[1:]))
+    """The last window is left aside, since its test rests on the others."""
+    fewest = sum(events_by_window[:-1])
     if fewest >= FEWEST_EVENTS:
         return None
     windows = len(events_by_window) - 1

@@ -64,9 +64,14 @@ class Task(ABC):
     name: Under which a run folder stores it.
     kind: What `result.json` calls it.
     test_note: What a reader must know of the test figures.
+    subject: Under which key of `verdict` its lists are judged.
+    given_in_words: What a sum of confidences takes for granted, as the end of a sentence.
     is_of_what_follows: Whether the event is about what users do after the last of their history.
     spans_fits: Whether one calibrator serves several fits, whose scores do not compare.
     speaks_of_hidden_pairs: Whether a pair that no list may hold has a confidence all the same.
+    speaks_of_ratings: Whether a rating model's predictions are about ratings, and not about this event.
+    refits_on_update: Whether an update trains the model again, unless it is told not to.
+    trust_in_latest: The share of the latest window's error by which the level of confidence is corrected.
     rare_lengths: The share of users whose histories are too short to count as usual.
     split: The run's events.
     is_of_strangers: Whether the users are given by a history, so that their numbers mean nothing.
@@ -75,9 +80,14 @@ class Task(ABC):
     name: ClassVar[str]
     kind: ClassVar[str]
     test_note: ClassVar[str] = ""
+    subject: ClassVar[str] = "lists"
+    given_in_words: ClassVar[str] = ""
     is_of_what_follows: ClassVar[bool] = False
     spans_fits: ClassVar[bool] = False
     speaks_of_hidden_pairs: ClassVar[bool] = True
+    speaks_of_ratings: ClassVar[bool] = True
+    refits_on_update: ClassVar[bool] = False
+    trust_in_latest: ClassVar[float] = 0.0
     rare_lengths: ClassVar[float] = 0.05
 
     split: Split
@@ -148,6 +158,10 @@ class Task(ABC):
             found |= features.pair_repeats(queries, pairs, items)
         return found
 
+    def calibrator_features(self, queries: Queries, pairs: Places, items: ItemFeatures) -> Columns:
+        """Further ones, which no model reads."""
+        return {}
+
     def popularity(self, history: Events) -> np.ndarray:
         """Each item's share, by which a user of whom nothing is known is served."""
         return history.pairs.item_counts / len(history.pairs)
@@ -192,6 +206,26 @@ class Task(ABC):
     def coherent(self, confidence: np.ndarray, sum_of_best: Callable[[int], np.ndarray]) -> np.ndarray:
         """Mend what follows from calibrating each pair alone. `sum_of_best(n)` is of each pair's user's best n."""
         return confidence
+
+    @property
+    def season(self) -> float:
+        """By what the odds are multiplied, for what happened at this time of last year."""
+        return 1.0
+
+    # The same run's other events
+
+    @property
+    def at_visit(self) -> Task | None:
+        """The event of a user's next visit, if the run has that too."""
+        return None
+
+    @property
+    def in_mid_visit(self) -> Task:
+        """The event of those users, given by a history, for whom `is_in_mid_visit` holds."""
+        return self
+
+    def is_in_mid_visit(self, queries: Queries) -> np.ndarray:
+        return np.zeros(len(queries), bool)
 
     # In words
 
@@ -278,6 +312,14 @@ class Task(ABC):
         if not (is_later := written > np.nanmax(own)).any():
             raise UserError(f"No event of {name} comes after the last one of the run's data.")
         return is_later
+
+    def is_outcome(self, users: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """For each event of the period, whether it can be a hit."""
+        return np.ones(len(users), bool)
+
+    def is_asked(self, users: np.ndarray, came: np.ndarray) -> np.ndarray:
+        """For each of `users`, whether the event is about them, if those who `came` had events in the period."""
+        return np.ones(len(users), bool)
 
     def outcomes_among(self, rows: pd.DataFrame, names: Catalogues, name: str) -> pd.DataFrame:
         """Those of the audited rows that the event counts."""

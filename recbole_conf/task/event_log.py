@@ -16,7 +16,7 @@ from recbole_conf.data.data import Data
 from recbole_conf.data.dataset import Dataset
 from recbole_conf.data.events import Events
 from recbole_conf.task.backtest import Backtest, start_of
-from recbole_conf.task.base import Period, Task
+from recbole_conf.task.base import Task
 from recbole_conf.task.later import LaterFold
 from recbole_conf.task.split import Split
 
@@ -62,11 +62,13 @@ class EventLog:
         with errors_only():
             return self._snapshot(np.flatnonzero(self.seconds <= cut_off), cut_off)
 
-    def fold(self, data: Data, task: Task, period: Period) -> LaterFold:
-        """That period's events, as the outcomes of what `at` gave for its start."""
-        rows = self.events.take(
-            (self.seconds > period.start) & (self.seconds <= min(period.end, self.end) + 1e-6)
-        )
+    def fold(self, data: Data, task: Task) -> LaterFold:
+        """The events of the task's period, as the outcomes of what `at` gave for its start."""
+        period = task.period()
+        assert period is not None
+        is_later = (self.seconds > period.start) & (self.seconds <= min(period.end, self.end) + 1e-6)
+        rows = self.events.take(is_later)
+        rows = rows.take(task.is_outcome(rows.users, self.seconds[is_later]))
         fold = LaterFold.of(
             task, data.users.keys, self._renumbered(rows, data.names), (rows.users, rows.items)
         )

@@ -30,16 +30,35 @@ class ItemFeatures:
 
 
 def of_items(
-    history: Events, allows_repeats: bool, by_shares: bool, horizon: float | None = None
+    history: Events, allows_repeats: bool, by_shares: bool, horizon: float | None = None, heavy_users: int = 0
 ) -> ItemFeatures:
     """A count grows with the log, so only shares compare between moments."""
-    counts = history.pairs.item_counts
+    counts = _users_of_items(history, heavy_users)
     columns = {"log_popularity": np.log((counts + 1) / counts.sum()) if by_shares else np.log1p(counts)}
     if horizon:
-        columns |= item_recency(history, horizon)
+        columns |= item_recency(history, horizon, heavy_users)
     if allows_repeats:
-        columns |= item_repeats(history, horizon)
+        columns |= item_repeats(history, horizon, heavy_users)
     return ItemFeatures(len(counts), columns, horizon, span_of(history, horizon) if horizon else 0.0)
+
+
+def capped(users: np.ndarray, weights: np.ndarray, heavy_users: int) -> np.ndarray:
+    """The events' weights, scaled down for that many of the heaviest users to the total of the next one.
+
+    So a robot weighs as a busy person does.
+    """
+    totals = np.bincount(users, weights)
+    if not 0 < heavy_users < np.count_nonzero(totals):
+        return weights
+    most = np.partition(totals, -heavy_users - 1)[-heavy_users - 1]
+    return weights * (most / np.maximum(totals, most))[users]
+
+
+def _users_of_items(history: Events, heavy_users: int) -> np.ndarray:
+    pairs = history.pairs
+    if not heavy_users:
+        return pairs.item_counts
+    return np.bincount(pairs.items, capped(pairs.users, np.ones(len(pairs)), heavy_users), history.shape[1])
 
 
 def _fading(ages: np.ndarray, horizon: float, span: float) -> Columns:
@@ -84,23 +103,28 @@ def user_recency(queries: Queries, horizon: float, span: float) -> Columns:
     return features
 
 
-def item_recency(history: Events, horizon: float) -> Columns:
+def item_recency(history: Events, horizon: float, heavy_users: int = 0) -> Columns:
     """For each item: its share of recent events, and how long ago it was first taken."""
     assert history.as_of is not None and history.times is not None
     ages, count = history.as_of - history.times, history.shape[1]
     first = _extreme(np.maximum, history.items, ages, count, 0.0)
     features = {"item_age": _since(np.minimum(first, _OLDEST * horizon), horizon)}
-    for memory, weights in _fading(ages, horizon, span_of(history, horizon)).items():
+    for memory, faded in _fading(ages, horizon, span_of(history, horizon)).items():
+        weights = capped(history.users, faded, heavy_users)
         shares = np.bincount(history.items, weights, count) / max(weights.sum(), 1e-300)
         features[f"{memory}_share"] = np.log(shares + 0.1 / count)
     return features
 
 
-def item_repeats(history: Events, horizon: float | None) -> Columns:
+def item_repeats(history: Events, horizon: float | None, heavy_users: int = 0) -> Columns:
     """For each item: how often its users take it again. For a forecast, that is in eight horizons."""
-    events, users = np.bincount(history.items, minlength=history.shape[1]), history.pairs.item_counts
+    weights = capped(history.users, np.ones(len(history)), heavy_users)
+    events, users = (
+        np.bincount(history.items, weights, history.shape[1]),
+        _users_of_items(history, heavy_users),
+    )
     share_of_log = 8 * horizon / span_of(history, horizon) if horizon else 1
-    return {"repeat_rate": np.log1p(share_of_log * (events - users) / (users + 1))}
+    return {"repeat_rate": np.log1p(share_of_log * (events - users).clip(min=0) / (users + 1))}
 
 
 def pair_repeats(queries: Queries, pairs: Places, of_items: ItemFeatures) -> Columns:
@@ -123,12 +147,28 @@ def pair_repeats(queries: Queries, pairs: Places, of_items: ItemFeatures) -> Col
     return features
 
 
-def recent_shares(everyone: Events, memory: float) -> np.ndarray:
+def visit_so_far(queries: Queries, pairs: Places, n_items: int, length: float) -> Columns:
+    """For each pair: how large and how old its user's visit is, and whether it holds the item already."""
+    owners, positions = queries.history.entries()
+    is_in_visit = queries.ages(positions) < length
+    owners, positions, rows = owners[is_in_visit], positions[is_in_visit], pairs[0]
+    taken = PairSet(owners, queries.history.items[positions], (len(queries), n_items))
+    return {
+        "visit_events": np.log1p(np.bincount(owners, minlength=len(queries)))[rows],
+        "visit_age": _since(_extreme(np.maximum, owners, queries.ages(positions), len(queries), 0.0), length)[
+            rows
+        ],
+        "is_in_visit": taken.contains(*pairs).astype(float),
+    }
+
+
+def recent_shares(everyone: Events, memory: float, heavy_users: int = 0) -> np.ndarray:
     """Each item's share of all events, in which one of age `memory` weighs 1 / e."""
     # The small term lets items with no recent event keep the order of their counts.
     weights = np.exp(-ages_of(everyone) / memory) + 1e-6
     if everyone.has_dislikes or everyone.are_weights:
         weights *= np.nan_to_num(np.asarray(everyone.ratings), nan=1).clip(min=0)
+    weights = capped(everyone.users, weights, heavy_users)
     return np.bincount(everyone.items, weights, everyone.shape[1]) / (weights.sum() or 1)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -63,9 +63,8 @@ class Fold:
         fewest_outcomes: A user with fewer outcomes gets no list.
         luck: If that rule picks users by how their rows fell: what it multiplies each one's odds of a hit by.
         out_of_reach: Relevant outcomes of items that the history lacks. They count against accuracy.
+        keeps_lists: Whether the spare users' lists are kept for promises, since the run could not make them anew.
     """
-
-    keeps_lists: ClassVar[bool] = False  # a run stores these outcomes, so a promise can make its lists anew
 
     history: Events
     outcomes: Events
@@ -80,6 +79,7 @@ class Fold:
     fewest_outcomes: int = 0
     luck: np.ndarray | None = None
     out_of_reach: Events | None = None
+    keeps_lists: bool = False
 
     @property
     def threshold(self) -> float | None:
@@ -95,6 +95,11 @@ class Fold:
         """Each user's number of relevant items, in reach or not."""
         beyond = np.zeros(0, int) if self.out_of_reach is None else self.out_of_reach.users
         return self.relevant.counts + np.bincount(beyond, minlength=self.history.shape[0])
+
+    @property
+    def share_out_of_reach(self) -> float:
+        """Of the relevant outcomes, which no list could hold."""
+        return 1 - len(self.relevant) / wanted if (wanted := int(self.n_wanted.sum())) else 0.0
 
     @cached_property
     def users_with_outcomes(self) -> np.ndarray:

@@ -13,65 +13,47 @@ from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
-from typing_extensions import Self
 
 from recbole_conf.config.errors import UserError
 from recbole_conf.config.sections import Settings
-from recbole_conf.config.types import DAY, span_in_seconds
-from recbole_conf.data.arrays import Columns
-from recbole_conf.data.catalogue import Catalogue
+from recbole_conf.config.types import span_in_seconds
 from recbole_conf.data.clock import date_of, in_seconds, span_in_words
 from recbole_conf.data.data import Data
 from recbole_conf.data.dataset import Dataset, NoRowsLeft
-from recbole_conf.data.events import Events, Queries
 from recbole_conf.data.loading import note_repeats
-from recbole_conf.task import features
-from recbole_conf.task.backtest import Backtest, NoForecast, step_of, why_not_covered, why_too_thin
-from recbole_conf.task.base import EventRecord, Period, chance_that
+from recbole_conf.task.backtest import (
+    FEWEST_WINDOWS,
+    Backtest,
+    NoForecast,
+    why_too_thin,
+)
+from recbole_conf.task.base import Period, chance_that
 from recbole_conf.task.event_log import EventLog
-from recbole_conf.task.features import ItemFeatures
 from recbole_conf.task.held_out import HeldOut
-from recbole_conf.task.later import LaterBatch
+from recbole_conf.task.horizon import WithinHorizon
 from recbole_conf.task.next_item import NextItem
 from recbole_conf.task.on_split import OnSplit
-from recbole_conf.task.plan import HistoryUse, Plan, Stage
+from recbole_conf.task.plan import HistoryUse, Plan, Stage, Window
+from recbole_conf.task.season import seasonal_factor
 from recbole_conf.task.split import Split
 from recbole_conf.task.splitters import AfterFirstEvent, ByRatio, LeaveOneOut, Order
+from recbole_conf.task.visit import Visit, cut_visits
 
 logger = logging.getLogger(__name__)
 
-WINDOWS = 4
-_POPULAR_MEMORY = 0.25  # in horizons
-_LAST_SECOND = 2.5e11
-_FEW_ROWS, _STRAY_EVENTS = 20, 5
+_KEPT_WINDOWS = 3  # the latest, which are sampled most fully, and in which a promise must pass
+_SAMPLED_IN_OTHERS = 6000
 
 
-class Forecast(LaterBatch):
-    """Its split has every event in `train`, with times in seconds."""
-
+class Forecast(WithinHorizon):
     name = kind = "forecast"
     test_note = (
         "The test figures are of the same forecast, made one horizon earlier and held against what followed."
     )
-    is_of_what_follows = spans_fits = True
-    speaks_of_hidden_pairs = False  # it was never measured whether a user takes an item again
-    # A regular who is cut to one event still comes back as a regular, and so says nothing of a real newcomer.
-    rare_lengths = 0.0
-
-    @cached_property
-    def horizon(self) -> float:
-        return span_in_seconds(str(self.settings.data.horizon))
-
-    @property
-    def as_of(self) -> float:
-        """The moment from which it looks ahead."""
-        assert self.history.as_of is not None
-        return self.history.as_of
+    trust_in_latest = 0.75
 
     @classmethod
-    def plan(
-        cls, source: Dataset, settings: Settings, use: HistoryUse, windows: int = WINDOWS
-    ) -> Plan | None:
+    def plan(cls, source: Dataset, settings: Settings, use: HistoryUse) -> Plan | None:
         """A horizon that was asked for is refused if it cannot be had."""
         is_asked, seconds = settings.data.horizon not in (None, "auto"), _seconds(source, settings)
         if seconds is not None:
@@ -83,7 +65,7 @@ class Forecast(LaterBatch):
         if not (is_asked or is_default or is_of_given_scores):
             return None
         try:
-            plan = cls._backtest(source.passing_value_filters(), settings, windows)
+            plan = cls._backtest(source.passing_value_filters(), settings)
         except NoForecast as reason:
             if is_of_given_scores:
                 raise UserError(f"A forecast cannot be made from these scores: {reason}.") from None
@@ -98,7 +80,7 @@ class Forecast(LaterBatch):
         return plan
 
     @classmethod
-    def _backtest(cls, source: Dataset, settings: Settings, windows: int) -> Plan:
+    def _backtest(cls, source: Dataset, settings: Settings) -> Plan:
         if source.time_field not in source.inter_feat:
             raise NoForecast(
                 f"no column '{source.time_field}' is loaded; TIME_FIELD names the column of times"
@@ -107,137 +89,76 @@ class Forecast(LaterBatch):
             raise NoForecast("the times are not plainly dates; say what they count, as in --time_unit=days")
         if settings.evaluation.eval_args.mode.of_lists != ("full", "full"):
             raise NoForecast("eval_args.mode samples candidates, and a forecast ranks all items")
-        backtest = Backtest.of(seconds, str(settings.data.horizon), windows, source.location.moments)
-        settings = settings.with_horizon(backtest.horizon)
-        log = EventLog(source, seconds, settings, backtest.end)
-
-        def stage(number: int, purpose: str, data: Data, split: Split) -> Stage:
-            size = f"{len(data.events)} events up to {date_of(data.events.as_of or 0)}"
-            announcement = f"Fit {number + 1} of {windows + 1}, {purpose}: {size}."
-            return Stage(f"window-{number + 1}", data, cls(split, settings), announcement)
-
-        stages, folds = [], []
-        for number, cut_off in enumerate(backtest.cut_offs):
-            try:
-                one = stage(number, "to test" if number == windows - 1 else "to calibrate", *log.at(cut_off))
-            except NoRowsLeft:
-                raise NoForecast("the filters leave no rows before one of the windows") from None
-            folds.append(log.fold(one.data, one.task, Period(cut_off, backtest.horizon)))
-            stages.append(replace(one, labels=folds[-1]))
-        if reason := why_too_thin([len(fold.relevant) for fold in folds]):
+        data = settings.data
+        backtest = Backtest.of(seconds, str(data.horizon), data.windows, source.location.moments)
+        log = EventLog(source, seconds, settings.with_horizon(backtest.horizon), backtest.end)
+        chain = cls._windows(log, backtest)
+        backtest = replace(backtest, cut_offs=backtest.cut_offs[-len(chain) :])
+        if reason := why_too_thin([len(fold.relevant) for stage in chain if (fold := stage.labels)]):
             raise NoForecast(f"{reason}; the last event is at {date_of(log.end)}")
         if untimed := int(np.isnan(seconds).sum()):
             logger.warning(
                 "%d rows have no time. No backtest sees them, and the served model takes them as the oldest.",
                 untimed,
             )
-        stages[-2] = replace(stages[-2], learns_from=range(windows - 1), valid=folds[-2])
-        stages[-1] = replace(stages[-1], test=folds[-1])
-        stages.append(replace(stage(windows, "to serve", *log.at_end()), learns_from=range(1, windows)))
+
+        *earlier, validated, tested = chain
+        turnover = np.mean([fold.share_out_of_reach for stage in chain[:-1] if (fold := stage.labels)])
+        further = backtest.staggered(float(turnover), len(tested.data.events))
+        # What overlaps the tested window comes after its stage, and teaches only the calibration that is served.
+        earlier += [cls._window(log, one, backtest.horizon) for one in further if one < backtest.cut_offs[-2]]
+        later = [cls._window(log, one, backtest.horizon) for one in further if one > backtest.cut_offs[-2]]
+        served, split = log.at_end()
+        stages = [
+            *sorted(earlier, key=lambda stage: stage.task.last_time),
+            replace(validated, learns_from=range(len(earlier) + 1), valid=validated.labels),
+            replace(tested, test=tested.labels),
+            *later,
+            Stage("", served, cls(split, log.settings), learns_from=range(len(chain) + len(further))),
+        ]
         rows = [log.events.users, log.events.items, log.seconds]
-        return Plan(stages, partial(log.tables, backtest), partial(_rehearsal, stages[0]), rows)
+        return Plan(_named(stages), partial(log.tables, backtest), partial(_rehearsal, chain[0]), rows)
 
-    @property
-    def is_in_time(self) -> bool:
-        return True
+    @classmethod
+    def _windows(cls, log: EventLog, backtest: Backtest) -> list[Stage]:
+        """The first third only teach. A window that no rows precede is left out, if it is not needed."""
+        count, stages = len(backtest.cut_offs), list[Stage]()
+        for number, cut_off in enumerate(backtest.cut_offs):
+            is_tested, is_kept = len(stages) >= max(count // 3, 1), count - number <= _KEPT_WINDOWS
+            try:
+                stages.append(cls._window(log, cut_off, backtest.horizon, is_tested, is_kept))
+            except NoRowsLeft:
+                if count - number <= (log.settings.data.windows or FEWEST_WINDOWS):
+                    raise NoForecast("the filters leave no rows before one of the windows") from None
+        return stages
 
-    @property
-    def rivals(self) -> Sequence[str]:
-        """Where lists hold only new items, a user's most bought have none to give."""
-        has_repeats = self.allows_repeats or self.settings.data.event_kinds
-        return ("RecentPop", "MostBought") if has_repeats else ("RecentPop",)
-
-    def item_features(self, history: Events) -> ItemFeatures:
-        return features.of_items(history, self.allows_repeats, by_shares=True, horizon=self.horizon)
-
-    def user_features(self, queries: Queries, items: ItemFeatures) -> Columns:
-        return features.user_recency(queries, self.horizon, items.span)
-
-    def popularity(self, history: Events) -> np.ndarray:
-        return features.recent_shares(history, _POPULAR_MEMORY * self.horizon)
-
-    def period(self, latest: float | None = None) -> Period:
-        return Period(self.as_of if latest is None else latest, self.horizon)
-
-    def sentence(self, latest: float | None = None, by_history: bool = False) -> str:
-        again = ", again or for the first time," if self.allows_repeats else ""
-        when = f"within {span_in_words(self.horizon)} after {date_of(self.period(latest).start)}"
-        return chance_that(
-            f"the user takes the item{again} {when}{self._hit_in_words}, whether or not they come back at all"
-        ) + (" For a user with later events, that time starts at their last one." if by_history else "")
-
-    def record(self) -> EventRecord:
-        return {**super().record(), "horizon_days": self.horizon / DAY, "as_of": date_of(self.as_of)}
+    @classmethod
+    def _window(
+        cls, log: EventLog, cut_off: float, horizon: float, is_tested: bool = False, is_kept: bool = False
+    ) -> Stage:
+        data, split = log.at(cut_off)
+        task, window = cls(split, log.settings), Window(Period(cut_off, horizon), is_tested)
+        fold = replace(
+            log.fold(data, task), keeps_lists=is_kept, most_sampled=None if is_kept else _SAMPLED_IN_OTHERS
+        )
+        if visit := task.at_visit:
+            visits = replace(log.fold(data, visit), keeps_lists=is_kept)
+            window = replace(window, visits=visits, mid_visits=partial(cut_visits, visits))
+        return Stage("", data, task, labels=fold, window=window)
 
     @cached_property
-    def last_time(self) -> float:
-        return self.as_of
+    def at_visit(self) -> Visit | None:
+        return Visit(self.split, self.settings) if self.settings.data.visit_length else None
 
-    def on_clock(self, times: np.ndarray, name: str) -> np.ndarray:
-        if (seconds := in_seconds(times.astype(float), self.settings.data.time_unit)) is None:
-            raise UserError(f"The times of {name} are not dates, as those of the run's data are.")
-        if np.nanmax(np.abs(seconds)) > _LAST_SECOND:
-            raise UserError(f"A time of {name} lies beyond the year 9999. Write all in one unit.")
-        return seconds
+    @cached_property
+    def season(self) -> float:
+        return seasonal_factor(self.history, self.horizon)
 
-    def check_update(self, rows: pd.DataFrame, name: str) -> None:
-        """It looks ahead from the last event and takes rates since the first, so one mistyped date moves all."""
-        if "timestamp" not in rows or rows.timestamp.isna().any():
-            raise UserError(f"A forecast needs the time of every event, and {name} lacks some.")
-        own, times = np.unique(np.asarray(self.history.times)), rows.timestamp.to_numpy()
-        usual_pause = 3 * np.diff(own[len(own) // 2 :]).max(initial=0)
-        before, after = np.r_[own[0], times[times < own[0]]], np.r_[self.as_of, times[times > self.as_of]]
-        for moments in (np.sort(before), np.sort(after)):
-            limits = np.full(len(moments) - 1, max(self.horizon, usual_pause))
-            if len(moments) > _FEW_ROWS:  # a few stray events are suspect after a shorter silence
-                limits[-_STRAY_EVENTS:] = max(self.horizon / 4, usual_pause)
-            if len(pauses := np.flatnonzero(np.diff(moments) > limits)):
-                start, end = map(date_of, moments[pauses[0] : pauses[0] + 2])
-                raise UserError(
-                    f"Nothing happens from {start} to {end}. Add the events of that time to {name}, "
-                    "or mend its times that lie beyond the silence."
-                )
-
-    def without_repeats(self, later: Events, earlier: Events) -> Events:
-        """Every event counts."""
-        return later
-
-    def as_asked(self, histories: Events) -> Events:
-        """A forecast looks ahead from the run's moment, or from a user's last event if that is later.
-
-        Only ages are read, so such a user's events are moved back until the last falls on the run's moment.
-        """
-        times, last = np.asarray(histories.times), np.full(histories.shape[0], self.as_of)
-        np.maximum.at(last, histories.users, times)
-        return replace(histories, times=times - (last - self.as_of)[histories.users])
-
-    def is_unmeasured(self, untimed_events: np.ndarray) -> np.ndarray:
-        """With several it is unknown how lately the user was active, and so is their chance of coming back."""
-        return untimed_events > 1
-
-    def followed_by(self, events: Events, left_out: Events) -> Self:
-        now = float(np.max(np.asarray(events.times), initial=self.as_of))
-        return super().followed_by(replace(events, as_of=now), left_out)
-
-    def is_audited(self, rows: pd.DataFrame, users: np.ndarray, name: str) -> np.ndarray:
-        times, period = self.on_clock(rows.timestamp.to_numpy(), name), self.period()
-        if lack := why_not_covered(
-            times, period.start, period.length, step_of(np.asarray(self.history.times))
-        ):
-            raise UserError(
-                f"The forecast is for the {span_in_words(period.length)} from {date_of(period.start)} to "
-                f"{date_of(period.end)}. The events of {name} do not cover that horizon: {lack}. "
-                "Give all of its events; earlier and later ones may be there too."
-            )
-        return (times > period.start) & (times <= period.end)
-
-    def audited_places(self, lists: pd.DataFrame, rows: pd.DataFrame, users: Catalogue) -> pd.DataFrame:
-        if "timestamp" not in rows:
-            raise UserError("A forecast's lists are about a period, so the events need a column of times.")
-        return super().audited_places(lists, rows, users)
-
-    def are_all_events(self, rows: pd.DataFrame) -> bool:
-        return "timestamp" in rows
+    def sentence(self, latest: float | None = None, by_history: bool = False) -> str:
+        return chance_that(
+            f"{self._taking_in_words} {self._period_in_words(latest)}{self._hit_in_words}, "
+            "whether or not they come back at all"
+        ) + (" For a user with later events, that time starts at their last one." if by_history else "")
 
     @property
     def can_be_put_in_time_order(self) -> bool:
@@ -264,6 +185,16 @@ def _seconds(source: Dataset, settings: Settings) -> np.ndarray | None:
     if source.time_field not in source.inter_feat:
         return None
     return in_seconds(source.inter_feat[source.time_field].to_numpy(), settings.data.time_unit)
+
+
+def _named(stages: Sequence[Stage]) -> list[Stage]:
+    named = []
+    for number, stage in enumerate(stages, 1):
+        purpose = "to serve" if not stage.window else "to test" if stage.window.is_tested else "to calibrate"
+        size = f"{len(stage.data.events)} events up to {date_of(stage.task.last_time)}"
+        announcement = f"Fit {number} of {len(stages)}, {purpose}: {size}."
+        named.append(replace(stage, name=f"window-{number}", announcement=announcement))
+    return named
 
 
 def _describe(plan: Plan) -> None:

@@ -19,14 +19,17 @@ _MOST_OF_A_KIND = 3000
 
 @dataclass(frozen=True)
 class LaterFold(Fold):
-    """Every user with a history is asked about, since nobody knows who will come back.
+    """Users are asked about whether or not they have an outcome, since nobody knows beforehand who will.
 
     Attributes:
+        asked: Those users: all who have a history, and of whom the task speaks.
+        returners: All their later events, also those that no list could hold.
         newcomers: The events of users who have no history. They are numbered among themselves.
     """
 
-    keeps_lists = True
-
+    keeps_lists: bool = True
+    asked: np.ndarray = field(kw_only=True)
+    returners: Events = field(kw_only=True)
     newcomers: Events = field(kw_only=True)
 
     @classmethod
@@ -37,7 +40,11 @@ class LaterFold(Fold):
         """
         history, none = task.history, later.take(np.zeros(0, int))
         withheld = task.held_out if len(task.held_out) else None
-        fold = cls(history, none, task, user_keys, withheld=withheld, newcomers=none)
+        known = np.flatnonzero(history.pairs.counts)
+        asked = known[task.is_asked(known, later.users)]
+        fold = cls(
+            history, none, task, user_keys, withheld=withheld, asked=asked, returners=none, newcomers=none
+        )
         of_known_user = history.pairs.counts[later.users] > 0
         is_listable = (later.items > 0) & ~fold.hidden.contains(later.users, later.items)
         n_user_codes, n_item_codes = (int(column.max(initial=0)) + 1 for column in codes)
@@ -49,6 +56,7 @@ class LaterFold(Fold):
             fold,
             outcomes=later.take(of_known_user & is_listable),
             out_of_reach=later.take(of_new_items[firsts]),
+            returners=later.take(of_known_user),
             newcomers=replace(later, users=codes[0], shape=(n_user_codes, later.shape[1])).take(
                 ~of_known_user
             ),
@@ -56,7 +64,7 @@ class LaterFold(Fold):
 
     @cached_property
     def asked_users(self) -> np.ndarray:
-        return np.flatnonzero(self.history.pairs.counts)
+        return self.asked
 
     def for_accuracy(self) -> Fold:
         """The users who did not come back count only in the confidence."""

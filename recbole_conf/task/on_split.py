@@ -43,7 +43,16 @@ class OnSplit(Task):
         """`dataset` holds the training rows. A refit is a second stage, which has the validation rows too."""
         split, names = self.split, dataset.catalogues
         valid, test = self.valid_fold(names.users), self.test_fold(names.users)
-        first = Stage("fit", Data.of(dataset, split.train), self, "", valid, valid, [0], valid, test)
+        first = Stage(
+            "fit",
+            Data.of(dataset, split.train),
+            self,
+            stopping=valid,
+            labels=valid,
+            learns_from=[0],
+            valid=valid,
+            test=test,
+        )
         tables = partial(_tables, split, names)
         if not (self.settings.run.refit and len(split.valid)):
             return Plan([first], tables)

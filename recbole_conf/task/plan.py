@@ -14,7 +14,7 @@ from recbole_conf.data.data import Data
 from recbole_conf.task.folds import Fold
 
 if TYPE_CHECKING:
-    from recbole_conf.task.base import Task
+    from recbole_conf.task.base import Period, Task
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,21 @@ class HistoryUse:
 
 
 @dataclass(frozen=True, eq=False)
+class Window:
+    """The stretch of a log whose events label a stage.
+
+    Attributes:
+        is_tested: Whether it is held against a confidence that was learned from earlier windows alone.
+        visits: Its fold of the users' next visits, and `mid_visits` that of the rest of those visits.
+    """
+
+    period: Period
+    is_tested: bool
+    visits: Fold | None = None
+    mid_visits: Callable[[], Fold] | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Stage:
     """One fit of the model, on `data`, for the event of `task`.
 
@@ -41,6 +56,7 @@ class Stage:
         announcement: What the user is told when it begins.
         stopping: The fold that stops its training. Without one, it trains for the epochs that were found before.
         labels: The fold whose outcomes label its answers, for calibrators to learn from.
+        window: Where those outcomes lie in time, if they follow the stage's data.
         learns_from: The stages whose labels make its calibration. With none, it takes over the latest one.
         valid: The fold on which the validation metrics are measured, and likewise `test`.
         level: A fold whose lists must state as many hits as those of the stage before.
@@ -53,6 +69,7 @@ class Stage:
     announcement: str = ""
     stopping: Fold | None = None
     labels: Fold | None = None
+    window: Window | None = None
     learns_from: Sequence[int] = ()
     valid: Fold | None = None
     test: Fold | None = None
@@ -95,6 +112,12 @@ class Plan:
     def serving_lesson(self) -> Stage:
         """The stage that learns the calibration which is served."""
         return next(stage for stage in reversed(self.stages) if stage.learns_from)
+
+    def before_first_test(self) -> list[int]:
+        """The stages whose windows end before any tested one starts; none if only the last is tested."""
+        windows = [stage.window for stage in self.stages if stage.window]
+        first, *others = [window.period.start for window in windows if window.is_tested]
+        return [number for number, one in enumerate(windows) if others and one.period.end <= first + 1e-3]
 
     def labels_of(self, stage: Stage) -> list[Fold]:
         """The folds from which that stage's calibration learns."""

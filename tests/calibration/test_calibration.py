@@ -3,10 +3,11 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
+from sklearn.metrics import roc_auc_score
 from support import made_up_rows, read_table, setup_of
 
-from recbole_conf.calibration.classic import CEILING
+from recbole_conf.calibration.classic import CEILING, LOG_ODDS
 from recbole_conf.calibration.hit_calibrator import NetworkCalibrator
 from recbole_conf.data.catalogue import Catalogue
 from recbole_conf.task.held_out import HeldOut
@@ -73,12 +74,21 @@ def test_calibration_changes_no_list(run):
     pd.testing.assert_frame_equal(with_it.drop(columns="confidence"), without.drop(columns="confidence"))
 
 
-@pytest.mark.parametrize(("users", "kind"), [(30, "rank"), (300, "logistic")])
-def test_few_validation_rows_get_a_simpler_calibrator(run, as_dataset, users, kind):
-    done = run("Pop", as_dataset(made_up_rows(users)))
-    assert done.result["calibration"]["kind"] == kind
-    lists = read_table(done, "topk")
+@pytest.mark.parametrize("users", [30, 300])
+def test_few_validation_rows_still_give_the_right_level(run, as_dataset, users):
+    lists = read_table(run("Pop", as_dataset(made_up_rows(users))), "topk")
     assert lists.confidence.mean() == pytest.approx(lists.hit.mean(), abs=0.04)
+
+
+@pytest.mark.parametrize("n_hits", [10, 40, 160])
+def test_with_few_hits_a_calibrator_keeps_what_the_model_knows(n_hits):
+    generator, size = np.random.default_rng(n_hits), 50_000
+    features = {name: generator.normal(size=size) for name in (LOG_ODDS, "log_rank", *"abcdefgh")}
+    truth = expit(1.5 * features[LOG_ODDS] - 5)
+    features[LOG_ODDS], hits = logit(truth), generator.random(size) < truth
+    seen = slice(np.flatnonzero(hits)[n_hits])
+    fitted = NetworkCalibrator(n_hits).fit({name: x[seen] for name, x in features.items()}, hits[seen])
+    assert roc_auc_score(hits, fitted.predict(features)) > roc_auc_score(hits, truth) - 0.04
 
 
 def test_without_validation_rows_confidence_is_empty_and_the_run_says_why(run, caplog):

@@ -53,7 +53,7 @@ def test_an_update_scores_as_a_run_on_all_the_events_would(run, name, refit):
 @pytest.mark.parametrize("name", ["UAMF", "Stack", "MF"])
 def test_without_training_an_update_serves_what_a_history_would(run, name):
     old, later = run(name, days(0, 100), horizon="7d"), with_strangers(days(100, 101))
-    new = old.update(later, "new")
+    new = old.update(later, "new", refit=False)
     lists = recbole_conf.load("new").recommend()
     pd.testing.assert_frame_equal(lists, new.recommend())
     assert lists.known.all() and lists.confidence.notna().all() and not set(pairs(lists)) & set(pairs(later))
@@ -62,7 +62,7 @@ def test_without_training_an_update_serves_what_a_history_would(run, name):
         np.testing.assert_allclose(lists[lists.user_id == "new"].score, by_history.score, atol=1e-5)
     assert new.predict([("u2", "novelty")]).confidence.notna()[0] == (name == "Stack")
 
-    refitted = new.update(days(101, 102), "refitted", refit=True)
+    refitted = new.update(days(101, 102), "refitted")  # as a forecast does by default
     assert recbole_conf.load("refitted").predict([("u2", "novelty")]).confidence.notna()[0]
     kept, first = (one.recommender.scorer.calibrators["main"].network.linear for one in (refitted, old))
     assert (kept == first).all()
@@ -87,23 +87,26 @@ def test_after_a_horizon_the_old_lists_are_audited_and_the_level_follows(run):
     assert pd.read_json(latest.path / "audit.json")["lists"]["overall"]["ratio"] == pytest.approx(
         direct.ratio
     )
-    unadjusted = first.update(days(100, 106, log), "a").recommender.calibration.odds_factor
-    assert unadjusted == 1 and latest.recommender.calibration.odds_factor == pytest.approx(
-        direct.ratio**-0.5, rel=0.05
-    )
-    assert abs(
-        np.log(recbole_conf.load(latest.path).audit(log).checks["lists"].overall.ratio)
-    ) < 0.6 * np.log(direct.ratio)
+
+    # The level moves before a horizon has passed, and has all but caught up after one.
+    levels = [level_of(recbole_conf.load(f"day-{day}")) / level_of(first) for day in (103, 106, 108)]
+    assert 0.95 > levels[0] > levels[1] > levels[2] > 1 / direct.ratio
+    assert abs(np.log(latest.audit(log).checks["lists"].overall.ratio)) < 0.5 * np.log(direct.ratio)
+    tested = [one.result["verdict"]["lists"] for one in (first, latest)]
+    assert tested[1]["windows"] == tested[0]["windows"] + 1
+    assert tested[1]["observed"] == tested[0]["observed"] + direct.observed
+
+
+def level_of(run):
+    return run.recommender.calibration.odds_factor
 
 
 def test_events_that_come_late_undo_what_their_absence_did_to_the_level(run):
     old, week = run("DAN", days(0, 100), **FORECAST), days(100, 108)
     thin, whole = old.update(week.iloc[::4], "thin"), old.update(week, "whole")
     mended = recbole_conf.load("thin").update(week, "mended")
-    assert 0.5 <= thin.recommender.calibration.odds_factor < 0.7
-    assert mended.recommender.calibration.odds_factor == pytest.approx(
-        whole.recommender.calibration.odds_factor
-    )
+    assert 0.25 < level_of(thin) < 0.6
+    assert level_of(mended) == pytest.approx(level_of(whole))
 
 
 def test_a_held_out_run_takes_none_of_its_own_rows_again_in_any_unit(run):

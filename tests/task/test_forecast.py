@@ -115,7 +115,8 @@ def test_the_folder_holds_the_backtest_and_the_metrics_follow_from_it(run, setti
         read_table(done, name) for name in ("split/train", "split/valid", "split/test", "topk")
     )
     assert len(train) + len(valid) + len(test) == len(log) + 2
-    assert train.timestamp.max() <= end - 28 * DAY < valid.timestamp.min()
+    # Eight windows of a week, each starting on another weekday.
+    assert train.timestamp.max() <= end - 63 * DAY < valid.timestamp.min()
     assert valid.timestamp.max() <= end - 7 * DAY < test.timestamp.min()
 
     before = pd.concat([train, valid])
@@ -189,7 +190,7 @@ def test_a_row_with_no_time_reaches_only_the_served_model(run, log):
 
 
 @pytest.mark.parametrize(
-    "stop_at", [2, 9, 14, 17]
+    "stop_at", [2, 9, 26, 29]
 )  # in the search for epochs, in two windows, and in the last fit
 def test_a_killed_forecast_goes_on_to_the_same_result(run, log, monkeypatch, stop_at):
     settings = {"epochs": 3, "learning_rate": 0.003, "output_dir": "out"}
@@ -211,7 +212,7 @@ def test_a_killed_forecast_goes_on_to_the_same_result(run, log, monkeypatch, sto
     with pytest.raises(KeyboardInterrupt):
         run("UAMF", log, **settings)
     resumed = run("UAMF", log, **settings)
-    assert len(saves) == 6 * 3 and not list(resumed.path.glob("checkpoint*"))  # no epoch was done twice
+    assert len(saves) == 10 * 3 and not list(resumed.path.glob("checkpoint*"))  # no epoch was done twice
     assert resumed.metrics == whole.metrics and resumed.recommend().equals(whole.recommend())
 
 
@@ -271,6 +272,6 @@ def test_the_commands_state_the_event(log, capsys):
         capsys.readouterr(),
         json.loads(Path("out/result.json").read_text())["event"]["sentence"],
     )
-    assert sentence in printed.out and "Fit 5 of 5" in printed.err and "from 2023-11-15" in printed.err
+    assert sentence in printed.out and "Fit 9 of 9" in printed.err and "from 2023-11-15" in printed.err
     for command in (["recommend", "out"], ["predict", "out", "--pairs=log.csv"]):
         assert main(command) == 0 and sentence in capsys.readouterr().err

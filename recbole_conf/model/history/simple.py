@@ -30,6 +30,7 @@ class RecentPop(HistoryModel):
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
         self.horizon: str | None = config["horizon"]
+        self.heavy_users: int = config["heavy_users"]
 
     def scoring(self, everyone: Events) -> Scoring:
         shares = self.shares(everyone)
@@ -37,10 +38,10 @@ class RecentPop(HistoryModel):
 
     def shares(self, everyone: Events) -> Tensor:
         if everyone.as_of is not None and self.horizon:
-            horizon = span_in_seconds(self.horizon)
+            horizon, heavy_users = span_in_seconds(self.horizon), self.heavy_users
         else:
-            horizon = ages_of(everyone).max(initial=1) / _HORIZONS_IN_ALL_TIMES
-        return torch.from_numpy(recent_shares(everyone, self.own.memory * horizon)).float()
+            horizon, heavy_users = ages_of(everyone).max(initial=1) / _HORIZONS_IN_ALL_TIMES, 0
+        return torch.from_numpy(recent_shares(everyone, self.own.memory * horizon, heavy_users)).float()
 
 
 class MostBought(RecentPop):
@@ -88,7 +89,8 @@ class SimilarUsers(HistoryModel):
         def score(queries: Queries) -> Tensor:
             histories = at_unit_length(matrices.history_matrix(queries, everyone, self.own.recent_items))
             cosines = matrices.times_dense(voters, torch.from_numpy(histories.T.toarray(order="C")))
-            cosines[queries.users, np.arange(len(queries))] = 0  # a user is not their own neighbour
+            own = np.flatnonzero(queries.users < len(cosines))
+            cosines[queries.users[own], own] = 0  # a user is not their own neighbour
             votes = cosines.clone()
             for _ in range(self.own.sharpness - 1):  # several times as fast as `pow`
                 votes *= cosines

@@ -16,6 +16,7 @@ PARTS = 3  # of the users. Each network learns from all parts but one
 _FIRST_LAYER, _SECOND_LAYER, _USER_LAYER = 48, 24, 16
 _EPOCHS, _MOST_EPOCHS, _USERS_IN_A_STEP, _WARM_UP_STEPS = 10, 30, 64, 20
 _FEWEST_STEPS = 90  # with fewer, a network stays near the members' equal votes
+_MOST_STEPS = 1300
 _LEARNING_RATE, _WEIGHT_DECAY = 0.008, 0.3
 _USERS_AT_ONCE = 256
 
@@ -127,7 +128,8 @@ def _train(network: Any, sample: tuple[Tensor, ...], users: Tensor) -> None:
         network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
     )
     in_an_epoch = -(-len(users) // _USERS_IN_A_STEP)
-    epochs = min(max(_EPOCHS, _FEWEST_STEPS // in_an_epoch), _MOST_EPOCHS)
+    steps = np.clip(_EPOCHS * in_an_epoch, _FEWEST_STEPS, _MOST_STEPS)
+    epochs = int(np.clip(steps // in_an_epoch, 1, _MOST_EPOCHS))
     batches = [
         batch for _ in range(epochs) for batch in users[torch.randperm(len(users))].tensor_split(in_an_epoch)
     ]

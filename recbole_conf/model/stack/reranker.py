@@ -5,8 +5,8 @@ The calibrators get each user's scores from the network that did not see that us
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -14,10 +14,11 @@ from torch import Tensor
 
 from recbole_conf.calibration.calibrated import Assessment, CalibratedScorer
 from recbole_conf.calibration.classic import LOG_ODDS, RAW_SCORE
-from recbole_conf.calibration.samples import Reranker, Sample, are_misses, band_width_at, labelled_pairs
-from recbole_conf.data.arrays import Columns, concatenate, uniform
+from recbole_conf.calibration.samples import Reranker, Sample, are_misses, band_width_at, draw, labelled_pairs
+from recbole_conf.data.arrays import Columns, State, concatenate, rows_where, uniform
 from recbole_conf.model.stack.combiner import PARTS, Combiner
-from recbole_conf.model.stack.shortlist import Shortlist, StackScores, last_log_odds
+from recbole_conf.model.stack.leaning import Leaning, ranks_of
+from recbole_conf.model.stack.shortlist import Shortlist, StackScores, last_log_odds, member_ranks
 from recbole_conf.task.folds import Fold, UserSample
 
 _PARTING, _THINNING = 10, 11  # salts
@@ -27,23 +28,31 @@ _KEPT = "kept/"  # marks a sample's columns [users, slots] that calibrators read
 @dataclass(frozen=True)
 class StackReranker(Reranker):
     """Attributes:
+    n_members: Of the stack.
     combiner: Without one, the members' votes order the candidates.
+    leaning: How far the networks' order gives way to that of the best member.
     parts: If given, each user is scored only by the network that did not learn from their part.
     """
 
     learns = True
 
+    n_members: int
     combiner: Combiner | None = None
+    leaning: Leaning = field(default_factory=Leaning)
     parts: np.ndarray | None = None
 
     def log_odds(self, shortlist: Shortlist, users: np.ndarray) -> Tensor:
         if self.combiner is None:
             return shortlist.of_pairs[..., 0]
         parts = None if self.parts is None else self.parts[users]
-        return self.combiner.log_odds(shortlist.of_pairs, shortlist.of_users, parts)
+        log_odds = self.combiner.log_odds(shortlist.of_pairs, shortlist.of_users, parts).numpy()
+        ranks = member_ranks(shortlist.of_pairs.numpy(), self.n_members)
+        return torch.from_numpy(self.leaning.applied(log_odds, ranks, (shortlist.items > 0).numpy()))
 
     def sample(self, scorer: CalibratedScorer, fold: Fold, chosen: UserSample) -> Sample:
         """`candidates` has a row for each chosen user, and `others` one for some of their other items."""
+        if not len(chosen.users):
+            return {}
         parts, candidates, others = _parts_of(fold, chosen.leaves_spare_users), [], []
         for first_row, assessment in scorer.assessments(fold.history, chosen.users):
             users = assessment.queries.users
@@ -68,11 +77,13 @@ class StackReranker(Reranker):
         return concatenate([_candidates(assessment, fold) for _, assessment in assessments])
 
     def fitted(self, samples: Sequence[Sample], seed: int) -> StackReranker:
-        windows = [sample["candidates"] for sample in samples]
+        windows = [sample["candidates"] for sample in samples if sample]
         slots = max(window["hit"].shape[1] for window in windows)
-        return StackReranker(
-            Combiner.fit(concatenate([_with_slots(window, slots) for window in windows]), seed)
-        )
+        rows = concatenate([_with_slots(window, slots) for window in windows])
+        alone = StackReranker(self.n_members, Combiner.fit(rows, seed))
+        seekers = rows_where(rows, rows["hit"].sum(axis=1) > 0)
+        ranks = member_ranks(seekers["of_pairs"], self.n_members)
+        return replace(alone, leaning=Leaning.fit(alone._ranked(seekers)[0], ranks, seekers, seed))
 
     def hits_in(self, sample: Sample) -> Columns:
         candidates, others = sample["candidates"], dict(sample["others"])
@@ -81,7 +92,13 @@ class StackReranker(Reranker):
         chance = uniform(candidates["key"].view(np.uint64)[:, None] + ranks.astype(np.uint64), _THINNING)
         is_taken = candidates["counts"] & (candidates["hit"] | (chance < 1 / widths))
         weights = candidates["weight"][:, None] / np.where(candidates["hit"], widths, 1)
-        of_candidates = _features(candidates, log_odds, ranks, is_taken) | {"weight": weights[is_taken]}
+        labels = {
+            "weight": weights,
+            "rank": ranks,
+            "draw": draw(candidates["key"].view(np.uint64)[:, None], ranks),
+        }
+        of_candidates = _features(candidates, log_odds, ranks, is_taken)
+        of_candidates |= {name: values[is_taken] for name, values in labels.items()}
 
         last = last_log_odds(torch.from_numpy(log_odds), torch.from_numpy(candidates["is_filled"])).numpy()
         others[RAW_SCORE] = others[LOG_ODDS] = last[others.pop("row")] + others.pop("below")
@@ -89,29 +106,28 @@ class StackReranker(Reranker):
 
     def lists_in(self, spare_sample: Columns, depth: int) -> Columns:
         log_odds, ranks = self._ranked(spare_sample)
-        places = _ranks(np.where(spare_sample["counts"], log_odds, -np.inf))
+        places = ranks_of(log_odds, spare_sample["counts"])
         is_listed = spare_sample["counts"] & (places <= depth)
-        labels = {
-            "row": np.nonzero(is_listed)[0],
-            "rank": places[is_listed],
-            "item": spare_sample["item"][is_listed],
-        }
-        return _features(spare_sample, log_odds, ranks, is_listed) | labels
+        return _features(spare_sample, log_odds, ranks, is_listed) | {"rank": places[is_listed]}
 
     def cross_fitted(self, fold: Fold, leaves_spare_users: bool) -> StackReranker:
         return replace(self, parts=_parts_of(fold, leaves_spare_users))
 
-    def state(self) -> dict[str, Tensor] | None:
-        return dict(self.combiner.state_dict()) if self.combiner else None
+    def state(self) -> dict[str, object] | None:
+        if self.combiner is None:
+            return None
+        return {"combiner": dict(self.combiner.state_dict()), "leaning": list(self.leaning)}
 
-    def restored(self, state: Mapping[str, Tensor] | None) -> StackReranker:
-        return StackReranker(Combiner.restore(state) if state else None)
+    def restored(self, state: State) -> StackReranker:
+        return StackReranker(self.n_members, Combiner.restore(state["combiner"]), Leaning(*state["leaning"]))
 
     def _ranked(self, candidates: Columns) -> tuple[np.ndarray, np.ndarray]:
         assert self.combiner is not None
         of_pairs, of_users = (torch.from_numpy(candidates[name]) for name in ("of_pairs", "of_users"))
         log_odds = self.combiner.log_odds(of_pairs, of_users, candidates.get("part")).numpy()
-        return log_odds, _ranks(np.where(candidates["is_filled"], log_odds, -np.inf))
+        ranks = member_ranks(candidates["of_pairs"], self.n_members)
+        log_odds = self.leaning.applied(log_odds, ranks, candidates["is_filled"])
+        return log_odds, ranks_of(log_odds, candidates["is_filled"])
 
 
 def _parts_of(fold: Fold, leaves_spare_users: bool) -> np.ndarray:
@@ -131,7 +147,8 @@ def _candidates(assessment: Assessment, fold: Fold) -> Columns:
     slots = {
         "hit": is_hit,
         "counts": (is_hit | are_misses(fold, *pairs)) & (pairs[1] > 0),
-        "item": pairs[1],
+        "user": pairs[0].astype(np.int32),
+        "item": pairs[1].astype(np.int32),
     }
     slots |= {_KEPT + name: values.astype(np.float32) for name, values in features.items()}
     return {name: values.reshape(items.shape) for name, values in slots.items()} | {
@@ -143,16 +160,13 @@ def _candidates(assessment: Assessment, fold: Fold) -> Columns:
 
 def _with_slots(candidates: Columns, slots: int) -> Columns:
     """What the networks learn from. A small catalogue that grows leaves the earlier windows fewer slots."""
-    found = {name: candidates[name] for name in ("of_pairs", "of_users", "hit", "counts", "weight", "part")}
+    of_slots = "hit", "counts", "is_filled"
+    found = {name: candidates[name] for name in ("of_pairs", "of_users", "weight", "part", *of_slots)}
     if lacking := slots - found["hit"].shape[1]:
         more = (0, 0), (0, lacking)
-        found |= {name: np.pad(found[name], more) for name in ("hit", "counts")}
+        found |= {name: np.pad(found[name], more) for name in of_slots}
         found["of_pairs"] = np.pad(found["of_pairs"], (*more, (0, 0)), "edge")
     return found
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return 1 + np.argsort(np.argsort(-values, kind="stable"))
 
 
 def _features(candidates: Columns, log_odds: np.ndarray, ranks: np.ndarray, chosen: np.ndarray) -> Columns:
@@ -161,6 +175,6 @@ def _features(candidates: Columns, log_odds: np.ndarray, ranks: np.ndarray, chos
         "log_rank": np.log(ranks),
         LOG_ODDS: log_odds,
         RAW_SCORE: log_odds,
-        "hit": candidates["hit"],
+        **{name: candidates[name] for name in ("hit", "user", "item")},
     }
     return {name: values[chosen] for name, values in slots.items()}

@@ -75,6 +75,11 @@ def last_log_odds(log_odds: Tensor, is_filled: Tensor) -> Tensor:
     return log_odds.masked_fill(~is_filled, 0).amin(dim=1)
 
 
+def member_ranks(of_pairs: np.ndarray, n_members: int) -> np.ndarray:
+    """[users, slots, members]: the log of each candidate's rank, from a `Shortlist`'s features."""
+    return of_pairs[..., 2 : 2 + 3 * n_members : 3]  # after the votes, the second of each member's three
+
+
 def _best(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """As `topk`, which takes three times as long for this many."""
     count = min(count, values.shape[1])

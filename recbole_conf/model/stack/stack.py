@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
@@ -59,7 +59,7 @@ class Stack(Ensemble):
         return members
 
     def scorer(self, members: Sequence[Scorer], task: Task, items: ItemFeatures) -> Scorer:
-        return StackScorer(members, task, items, self.n_candidates)
+        return StackScorer(members, task, items, self.n_candidates, StackReranker(len(members)))
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class StackScorer(Scorer):
     task: Task
     items: ItemFeatures
     size: int
-    reranker: StackReranker = field(default_factory=StackReranker)
+    reranker: StackReranker
 
     @torch.no_grad()
     def score_all(self, queries: Queries, needed: Places | None = None) -> StackScores:

@@ -13,7 +13,7 @@ from recbole_conf.evaluator.curves import Curves
 from recbole_conf.report.summary import RunResult
 from recbole_conf.runs.store.contents import Contents
 
-# The settings that a folder of format 1 may lack, with the values under which its run was made.
+# The settings that a stored folder may lack, with the values under which its run was made. A new one goes here.
 _LATER_SETTINGS: dict[str, object] = {"min_epochs": 0, "drop_unseen_items": False}
 _LATER_SETTINGS |= {"horizon": None, "repeatable": False, "ties": "file", "time_unit": None, "columns": None}
 _LATER_SETTINGS |= {
@@ -34,9 +34,11 @@ _LATER_SETTINGS |= {
     "min_item_train_rows": None,
     "min_test_rows": None,
 }
+_LATER_SETTINGS |= {"windows": None, "visit_length": None, "heavy_users": 0}
 
 
 def migrated(contents: Contents) -> Contents:
+    contents = replace(contents, settings={**_LATER_SETTINGS, **contents.settings})
     for migrate in (_to_format_2, _to_format_3)[contents.result["format_version"] - 1 :]:
         contents = migrate(contents)
     return contents
@@ -63,10 +65,17 @@ def _to_format_3(old: Contents) -> Contents:
         cases["short"] = case(histories["short"], [])
     calibration = {
         "cases": cases,
-        "reranker": model["combiner"],
+        "reranker": model["combiner"] and {"combiner": model["combiner"], "leaning": [0, 0.0]},
+        "level": {"followed": [], "tested": [], "delays": []},
+        "of_visits": None,
+        "pending": [
+            {key: lists[key] for key in ("as_of", "users", "items", "confidence", "odds_factor")}
+            | {"is_test": lists["step"] is None}
+            for lists in model["pending"]
+        ],
         "odds_factor": old.data["odds_factor"],
         **{key: histories[key] for key in ("shortest_usual", "of_popular")},
-        **{key: model[key] for key in ("pending", "spare_users", "has_audited_ratings")},
+        **{key: model[key] for key in ("spare_users", "has_audited_ratings")},
     }
     if is_of_later_events:
         task = "forecast" if old.settings["horizon"] else "later_batch"
@@ -103,7 +112,7 @@ def _curves(old: State) -> Curves:
 
 
 def _to_format_2(old: Contents) -> Contents:
-    settings = {**_LATER_SETTINGS, **old.settings}
+    settings = dict(old.settings)
     if old.model["own_class"] or settings["model"] in ("BPRMF", "UAMF"):
         settings = {"item_bias": False} | settings  # a user's class may extend one of the two
     if "ratings" in old.result["calibration"]:  # the default for two levels has changed

@@ -1,5 +1,6 @@
 """From a fitted model to a folder's contents, and back."""
 
+import logging
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
@@ -19,6 +20,7 @@ from recbole_conf.config.types import parsed
 from recbole_conf.data.files.writing import replacing, write_file
 from recbole_conf.data.loading import dataset_class
 from recbole_conf.data.rating_scale import RatingScale
+from recbole_conf.evaluator.agreement import failure_in
 from recbole_conf.evaluator.curves import Curves
 from recbole_conf.model.setup import Setup
 from recbole_conf.model.table.lookup import find
@@ -35,6 +37,8 @@ from recbole_conf.runs.store.migrations import migrated
 from recbole_conf.task.table import TASKS
 from recbole_conf.trainer.models import model_class
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class SavedRun:
@@ -48,6 +52,8 @@ class SavedRun:
     ) -> Iterator[pd.DataFrame]:
         """The answer, in blocks of rows. `form` holds settings for how the request's files are written."""
         answer = self.recommender.answer(request, Reader(self.recommender, form))
+        if failure := failure_in(self.result["verdict"], answer.subject):
+            logger.warning("%s", failure)
         setup = self.recommender.setup
         # Workers import only the classes that the user gave in order to open the run, and none that its folder names.
         own_model = [str(as_source(setup.spec.source))] if setup.spec.origin == "user" else []
