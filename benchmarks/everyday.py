@@ -1,6 +1,6 @@
-"""python -m benchmarks.everyday SECTION ...: new users, weekly updates and one user's list.
+"""python -m benchmarks.everyday SECTION ...: new users, and one user's list.
 
-docs/serving.md and docs/updates.md have the figures.
+docs/serving.md has the figures.
 """
 
 import argparse
@@ -8,18 +8,13 @@ import logging
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 import recbole_conf
-from benchmarks.forecasts import online_retail
-from recbole_conf.config.types import DAY
-from recbole_conf.runs.run import Run
 
-IDS, WEEK = ["user_id", "item_id"], 7 * DAY
+IDS = ["user_id", "item_id"]
 QUIET = {"show_progress": False, "report": False}
 _TIMED_LIST = """
 import logging, statistics, sys, time, recbole_conf
@@ -73,41 +68,6 @@ def new_users(options: argparse.Namespace, scratch: Path) -> None:
         print(f"  no history: {summary(with_hits(run.recommend(train.user_id), test))}", flush=True)
 
 
-def week_of(run: Run, outcomes: pd.DataFrame) -> np.ndarray:
-    """The hits that the lists stated and those that came, and the sum and the number of the users' NDCG@10."""
-    lists = with_hits(run.recommend(), outcomes)
-    wanted = outcomes[outcomes.user_id.isin(lists.user_id)].groupby("user_id").item_id.nunique()
-    gains = (lists.hit / np.log2(lists["rank"] + 1)).groupby(lists.user_id).sum()[wanted.index]
-    best = np.cumsum(1 / np.log2(np.arange(2, 12)))[np.minimum(wanted, 10) - 1]
-    return np.array([lists.confidence.sum(), lists.hit.sum(), (gains / best).sum(), len(wanted)])
-
-
-def replay(options: argparse.Namespace, scratch: Path) -> None:
-    """Online Retail's last 12 weeks, with repeats and a horizon of a week."""
-    log, settings = (
-        online_retail(options.online_retail),
-        QUIET | {"horizon": "7d", "repeatable": True, "checkpoint_dir": scratch},
-    )
-    ends = log.timestamp.max() - WEEK * np.arange(12, -1, -1)
-    weeks = [log[log.timestamp.between(start, start + WEEK, "right")] for start in ends[:-1]]
-    for model in options.models:
-        start = time.perf_counter()
-        first = recbole_conf.run(model, log[log.timestamp <= ends[0]], config_dict=settings)
-        print(f"{model}: the first run takes {time.perf_counter() - start:.0f} s")
-        for refit in (False, True):
-            run, totals, seconds = first, week_of(first, weeks[0]), []
-            for number in range(1, len(weeks)):
-                start = time.perf_counter()
-                run = run.update(weeks[number - 1], scratch / f"{model}-{refit}-{number}", refit)
-                seconds.append(time.perf_counter() - start)
-                totals += week_of(run, weeks[number])
-            print(
-                f"  refit={refit}: stated ratio {totals[0] / totals[1]:.2f}, NDCG@10 {totals[2] / totals[3]:.4f}, "
-                f"{np.mean(seconds):.1f} s an update",
-                flush=True,
-            )
-
-
 def one_user(options: argparse.Namespace, scratch: Path) -> None:
     """`run.recommend([user])` for UAMF on ml-1m, here and in the checkout `--released`, each with its own run."""
     checkouts = {"now": Path.cwd(), "released": options.released}
@@ -127,14 +87,13 @@ def one_user(options: argparse.Namespace, scratch: Path) -> None:
         print(f"{now:.2f} ms against {released:.2f} ms: {released / now:.1f} times as fast", flush=True)
 
 
-SECTIONS = {"new_users": new_users, "replay": replay, "one_user": one_user}
+SECTIONS = {"new_users": new_users, "one_user": one_user}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.everyday", description=__doc__)
     parser.add_argument("sections", nargs="+", choices=SECTIONS)
     parser.add_argument("--models", nargs="+", default=["Stack", "UAMF"])
     parser.add_argument("--data_path", type=Path, default=Path("dataset"))
-    parser.add_argument("--online_retail", type=Path, help="its table as CSV, for replay")
     parser.add_argument("--released", type=Path, help="a checkout of release 0.1.0, for one_user")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)

@@ -108,6 +108,9 @@ def cut_offs(options: argparse.Namespace) -> Iterator[dict[str, object]]:
                     yield found | {"refused": str(error)}
                     continue
                 found["seconds"] = time.process_time() - began
+                found["test"] = {
+                    key: value for key, value in run.metrics.items() if "auc" in key or "skill" in key
+                }
                 if run.recommender.setup.members:
                     later = log.between(start, start + log.days * DAY)
                     found["members"] = against_members(

@@ -66,6 +66,7 @@ def test_the_guide_leads_from_a_log_to_lists_an_audit_and_an_endpoint():
     assert (
         answer["event"]["as_of"][:10] == updated["event"]["as_of"][:10]
         and answer["event"]["skipped_events"] == 0
+        and answer["event"]["kind"] == "visit"
     )
     assert [
         0 < item["confidence"] < 1 and item["title"].startswith("Teapot") for item in answer["items"]

@@ -33,7 +33,7 @@ class CalibratedScorer:
         items: What the rows that the model was fitted on say of each item.
         ratings: For a rating model, what it says of ratings.
         calibrators: By name. `main` gives `confidence`; with none, only the raw confidence is stated.
-        odds_factor: What their odds are multiplied by.
+        odds_factor: What their odds are multiplied by; and for some of them, by their `relative_odds` too.
     """
 
     scorer: Scorer
@@ -42,6 +42,7 @@ class CalibratedScorer:
     ratings: RatingPredictor | None = None
     calibrators: Mapping[str, Calibrator] = field(default_factory=dict)
     odds_factor: float = 1.0
+    relative_odds: Mapping[str, float] = field(default_factory=dict)
 
     def blocks(self, count: int) -> Iterator[slice]:
         """Slices of `count` queries, each small enough to assess."""
@@ -156,9 +157,9 @@ class Assessment:
         """The model's own, and each calibrator's. `inclusion` is the chance that a miss is a candidate."""
         found = self.scores.own_confidences(rows, items, values)
         features = self.features(rows, items, values) if self.owner.calibrators else {}
-        for name, calibrator in self.owner.calibrators.items():
-            confidence = self._probability(calibrator, features, rows, inclusion)
-            sum_of_best = partial(self._sum_of_best, calibrator, rows)
+        for name in self.owner.calibrators:
+            confidence = self._probability(name, features, rows, inclusion)
+            sum_of_best = partial(self._sum_of_best, name, rows)
             found[f"{prefix_of(name)}confidence"] = self.task.coherent(confidence, sum_of_best)
         return found
 
@@ -180,16 +181,17 @@ class Assessment:
         return features | beside
 
     def _probability(
-        self, calibrator: Calibrator, features: Columns, rows: np.ndarray, inclusion: np.ndarray | float = 1.0
+        self, name: str, features: Columns, rows: np.ndarray, inclusion: np.ndarray | float = 1.0
     ) -> np.ndarray:
-        users = self.queries.users[rows]
-        return self.task.probability(calibrator.predict(features), users, inclusion, self.owner.odds_factor)
+        owner, users = self.owner, self.queries.users[rows]
+        factor = owner.odds_factor * owner.relative_odds.get(name, 1.0)
+        return self.task.probability(owner.calibrators[name].predict(features), users, inclusion, factor)
 
-    def _sum_of_best(self, calibrator: Calibrator, rows: np.ndarray, count: int) -> np.ndarray:
+    def _sum_of_best(self, name: str, rows: np.ndarray, count: int) -> np.ndarray:
         """For each of `rows`, of the chances of its query's best open items."""
         best = best_places(self.open_scores, count)
         chances = self._probability(
-            calibrator, self.features(best["row"], best["item"], best["score"]), best["row"]
+            name, self.features(best["row"], best["item"], best["score"]), best["row"]
         )
         return np.bincount(best["row"], chances, len(self.queries))[rows]
 

@@ -65,17 +65,20 @@ class Calibrators:
     Attributes:
         of_lists: By name; `main` gives `confidence`.
         kept_lists: Spare users' lists under these calibrators, one entry for each window, to test a promise on.
+        relative_odds: For those that are only compared with `main`: their own level, over that of `main`.
     """
 
     of_lists: Mapping[str, Calibrator] = field(default_factory=dict)
     of_ratings: RatingCalibrator | None = None
     kept_lists: Sequence[PromiseLists] = ()
+    relative_odds: Mapping[str, float] = field(default_factory=dict)
 
     def state(self) -> dict[str, object]:
         return {
             "of_lists": {name: calibrator.state() for name, calibrator in self.of_lists.items()},
             "of_ratings": self.of_ratings and self.of_ratings.state(),
             "kept_lists": list(map(vars, self.kept_lists)),
+            "relative_odds": dict(self.relative_odds),
         }
 
     @classmethod
@@ -88,7 +91,8 @@ class Calibrators:
             if name in stored
         }
         of_ratings = state["of_ratings"] and RatingCalibrator.restore(state["of_ratings"])
-        return cls(of_lists, of_ratings, [PromiseLists(**lists) for lists in state["kept_lists"]])
+        kept_lists = [PromiseLists(**lists) for lists in state["kept_lists"]]
+        return cls(of_lists, of_ratings, kept_lists, state["relative_odds"])
 
 
 @dataclass(frozen=True)
@@ -144,6 +148,7 @@ class Calibration:
             ratings=bare.ratings and replace(bare.ratings, calibrator=self[case].of_ratings),
             calibrators=self[case].of_lists,
             odds_factor=self.odds_factor,
+            relative_odds=self[case].relative_odds,
         )
 
     def state(self) -> dict[str, object]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 
 from recbole_conf.calibration.calibrated import CalibratedScorer
-from recbole_conf.calibration.calibration import Calibration, Case
+from recbole_conf.calibration.calibration import Calibration, Calibrators, Case
 from recbole_conf.calibration.learning import CaseSample, FoldSample, Learning
 from recbole_conf.calibration.level import LENGTH, Tally, with_odds_times
 from recbole_conf.calibration.methods import Calibrator
@@ -125,7 +125,13 @@ class Course:
     ) -> Calibration:
         samples = [one.sample for one in lessons]
         known = self.learning.calibrators([one["known"] for one in samples], ratings, only_main)
-        calibration = self._followed(Calibration({"known": known}), lessons)
+        each = {
+            name: self._followed(Calibration({"known": Calibrators({"main": calibrator})}), lessons)
+            for name, calibrator in known.of_lists.items()
+        }
+        factors = {name: one.levelled_for(lessons[-1].fold.task).odds_factor for name, one in each.items()}
+        known = replace(known, relative_odds={name: one / factors["main"] for name, one in factors.items()})
+        calibration = each.get("main", Calibration()).with_case("known", known)
         return self.learning.for_serving(calibration, samples, ratings) if serves else calibration
 
     def _followed(

@@ -11,7 +11,8 @@ from torch.nn.functional import softplus
 
 _MOST_STEPS, _ROWS_AT_ONCE = 50, 8192
 _MANY_ROWS, _THINNING = 100_000, 11
-_INTERCEPT_RIDGE, _PLAIN_RIDGE = 0.01, 3.0
+_INTERCEPT_RIDGE = 0.01
+_PRIOR_STD, _PRIOR_DOUBT = 0.4, 0.5  # of a plain coefficient: the first, plus the second times its prior mean
 _FLEXIBLE_RIDGE = 0.5, 100.0  # its least and its most
 _CAUTION = 5  # the evidence takes rows as independent, which a user's are not. Chosen on validation rows
 
@@ -40,7 +41,7 @@ def fit_logistic(design: Tensor, n_flexible: int, rows: Labels, prior: Tensor) -
     parts = weights * np.where(ceiling < 1, ~labels / headroom, 1), weights * labels, np.log(headroom)
     scale, hit_weight, offset = (torch.from_numpy(np.asarray(part, float)) for part in parts)
     flexible = slice(design.shape[1] - n_flexible, None)
-    ridge = torch.full([design.shape[1]], _PLAIN_RIDGE, dtype=torch.float64)
+    ridge = 0.5 / (_PRIOR_STD + _PRIOR_DOUBT * prior.abs()).square()
     ridge[0], ridge[flexible] = _INTERCEPT_RIDGE, _FLEXIBLE_RIDGE[1]
 
     def loss_at(coefficients: Tensor) -> tuple[Tensor, Tensor]:

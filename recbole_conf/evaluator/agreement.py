@@ -69,6 +69,16 @@ class Verdict(TypedDict, total=False):
     windows: int
 
 
+class Lead(TypedDict):
+    """By how much the model's `metric` exceeds that of the best `rival`, with the 95% interval over users."""
+
+    rival: str
+    metric: str
+    difference: float
+    lower: float
+    upper: float
+
+
 @dataclass(frozen=True)
 class Agreement:
     """`stated` is the sum of the confidences of `rows` rows, and `observed` their number of hits.

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypedDict
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from recbole_conf.config.checking import checked
 from recbole_conf.data.arrays import Columns, Places
 from recbole_conf.data.data import Data
 from recbole_conf.data.events import Events, Queries
+from recbole_conf.evaluator.agreement import Lead
 from recbole_conf.evaluator.catalogue import Subject
 from recbole_conf.evaluator.list_metrics import list_metrics, rank
 from recbole_conf.model.setup import Setup
@@ -33,16 +33,6 @@ class PopularityScorer(Scorer):
 
     def score_all(self, queries: Queries, needed: Places | None = None) -> Scores:
         return Scores(self.counts.repeat(len(queries), 1))
-
-
-class Lead(TypedDict):
-    """By how much the model's `metric` exceeds that of the best `rival`, with the 95% interval over users."""
-
-    rival: str
-    metric: str
-    difference: float
-    lower: float
-    upper: float
 
 
 def against_rivals(

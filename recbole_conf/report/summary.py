@@ -11,8 +11,7 @@ from recbole_conf.data.arrays import Columns
 from recbole_conf.data.clock import PLAINLY_DATED, date_of
 from recbole_conf.data.events import Events
 from recbole_conf.evaluator import keys
-from recbole_conf.evaluator.agreement import Verdict
-from recbole_conf.evaluator.rivals import Lead
+from recbole_conf.evaluator.agreement import Lead, Verdict
 from recbole_conf.task.base import EventRecord
 from recbole_conf.task.table import TASKS
 from recbole_conf.trainer.checkpoint import TrainingRecord

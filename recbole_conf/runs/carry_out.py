@@ -24,6 +24,7 @@ from recbole_conf.calibration.lessons import Course, Lesson, with_tests_of
 from recbole_conf.config.errors import UserError
 from recbole_conf.config.recbole_config import Config
 from recbole_conf.data.arrays import Columns, State
+from recbole_conf.evaluator.agreement import Lead
 from recbole_conf.evaluator.evaluate import (
     early_stopping,
     evaluate,
@@ -31,7 +32,7 @@ from recbole_conf.evaluator.evaluate import (
     valid_score,
     visit_metrics,
 )
-from recbole_conf.evaluator.rivals import Lead, against_rivals
+from recbole_conf.evaluator.rivals import against_rivals
 from recbole_conf.model.rating.base import TrainingRatings
 from recbole_conf.model.setup import Setup
 from recbole_conf.recommender.promise import lists_to_keep

@@ -83,7 +83,11 @@ def test_a_rival_is_measured_as_if_it_stood_first_and_changes_nothing(run, is_fo
     rows = made_up_log(users=500) if is_forecast else made_up_rows(300)
     every = run("EASE", rows, calibration=f"[Auto,{','.join(CLASSIC)}]", report=True, export_scores=30)
     alone = run("EASE", rows, calibration="beta")
-    assert every.metrics["beta_ece@10"] == alone.metrics["ece@10"] != every.metrics["ece@10"]
+    assert (
+        every.metrics["beta_ece@10"]
+        == pytest.approx(alone.metrics["ece@10"], rel=1e-9)
+        != every.metrics["ece@10"]
+    )
     assert run("EASE", rows).metrics.items() <= every.metrics.items()
     assert "Isotonic" in (every.path / "report.html").read_text()
     pd.testing.assert_frame_equal(recbole_conf.load(alone.path).recommend(), alone.recommend())

@@ -40,7 +40,7 @@ def test_the_figures_are_those_of_a_count_by_hand_and_the_run_is_untouched(done,
     record, printed = json.loads(Path("out/audit.json").read_text()), capsys.readouterr().out
     overall = record["lists"]["overall"]
     assert (overall["observed"], overall["stated"]) == (hits, pytest.approx(lists.confidence.sum()))
-    assert record["verdict"] == "holds" and len(record["lists"]["groups"]) == 3
+    assert record["verdict"] == "holds" and len(record["lists"]["groups"]) == 5
     assert all(sum(row["observed"] for row in rows) == hits for rows in record["lists"]["groups"].values())
     assert (
         done.result["event"]["sentence"] in printed

@@ -1,12 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
+from scipy.stats import rankdata
 from support import DAY, START, made_up_log, made_up_rows, pairs, read_table, setup_of
 
 import recbole_conf
 from recbole_conf import UserError
 from recbole_conf.calibration import samples
 from recbole_conf.calibration.calibration import Calibration
+from recbole_conf.model.stack.leaning import Leaning
 from recbole_conf.runs.configure import resolve
 from recbole_conf.runs.execute import prepare
 from recbole_conf.trainer.checkpoint import Checkpoint
@@ -107,7 +110,7 @@ def test_samples_from_kept_candidates_are_those_of_the_finished_scorer(tmp_path)
 
     kept = pd.DataFrame(reranker.lists_in(reranker.spare_sample(bare, fold, 20), 20))
     direct = pd.DataFrame(samples.list_sample(finished, fold, 20))
-    kept = kept.sort_values(["row", "rank"], ignore_index=True)[list(direct)]
+    kept = kept.sort_values(["user", "rank"], ignore_index=True)[list(direct)]
     pd.testing.assert_frame_equal(kept, direct, check_dtype=False, atol=1e-4)
 
     chosen = fold.user_sample(leaves_spare_users=True)
@@ -118,6 +121,23 @@ def test_samples_from_kept_candidates_are_those_of_the_finished_scorer(tmp_path)
             np.sort(kept[kept.hit][name]), np.sort(direct[direct.hit][name]), atol=1e-3
         )
     assert kept[~kept.hit].weight.sum() == pytest.approx(direct[~direct.hit].weight.sum(), rel=0.03)
+
+
+@pytest.mark.parametrize(("noise", "least", "most"), [(0.2, 0, 0.1), (9, 0.7, 1)])
+def test_it_leans_on_its_best_member_as_far_as_the_networks_are_behind(noise, least, most):
+    generator = np.random.default_rng(0)
+    truth = generator.normal(-3, 1.5, (1500, 40))
+    hits, is_filled = generator.random(truth.shape) < expit(truth), np.ones(truth.shape, bool)
+    networks, *members = (truth + size * generator.normal(size=truth.shape) for size in (noise, 9, 2))
+    ranks = np.log(np.stack([rankdata(-scores, axis=1) for scores in members], axis=2))
+    has_hit = hits.any(axis=1)
+    leaning = Leaning.fit(
+        networks[has_hit], ranks[has_hit], {"hit": hits[has_hit], "counts": is_filled[has_hit]}, 0
+    )
+    assert leaning.member == 1 and least <= leaning.weight <= most
+    dealt = Leaning(1, 1.0).applied(networks, ranks, is_filled)
+    np.testing.assert_array_equal(np.argsort(dealt), np.argsort(members[1]))
+    np.testing.assert_array_equal(np.sort(dealt), np.sort(networks))
 
 
 def test_on_a_log_it_learns_that_fashions_change(tmp_path):

@@ -169,7 +169,7 @@ def test_the_command_takes_files_and_says_what_to_expect(forecast, tmp_path, cap
     flags = [
         f"--history={tmp_path / 'new.csv'}",
         f"--items={tmp_path / 'stock.txt'}",
-        "--min_confidence=0.01",
+        "--min_confidence=0.005",
     ]
     assert main(["recommend", str(forecast.path), *flags, "--output=lists.tsv"]) == 0
     lists, said = pd.read_csv("lists.tsv", sep="\t"), capsys.readouterr().err

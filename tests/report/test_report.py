@@ -119,23 +119,24 @@ def test_a_forecast_shows_its_windows_and_later_runs_keep_their_figures(run):
     log = whole[whole.timestamp < START + 100 * DAY]
     done = run("EASE", log, horizon="7d")
     windows, lists = done.curves["windows"], read_table(done, "topk")
-    for back, window in zip((4, 3, 2, 1), windows["sizes"], strict=True):
+    for back, window in zip(range(47, 6, -8), windows["sizes"], strict=True):
         assert (
-            window["known_users"]
-            == log.user_id[log.timestamp <= log.timestamp.max() - back * 7 * DAY].nunique()
+            window["known_users"] == log.user_id[log.timestamp <= log.timestamp.max() - back * DAY].nunique()
         )
     rates = windows["rates"]
-    assert [rates["stated"][3], rates["observed"][3]] == pytest.approx(
+    assert [rates["stated"][-1], rates["observed"][-1]] == pytest.approx(
         [lists.confidence.mean(), lists.hit.mean()]
     )
-    assert sum(rates["stated"][:3]) == pytest.approx(sum(rates["observed"][:3]), rel=0.3)
+    assert sum(rates["stated"]) == pytest.approx(sum(rates["observed"]), rel=0.3)
+    shown = done.curves["thresholds"][0]
+    assert shown["lower"] < shown["expected_hits"] < shown["upper"]
 
     later = whole.drop(log.index)
     done.update(later, "updated")
     assert {"windows", "error", "ten_bins_raw"} <= recbole_conf.load("updated").figures().keys()
     done.audit(later, output_dir="audited", recalibrate=True)
     audited = recbole_conf.load("audited")
-    assert audited.result["verdict"] == {} and audited.figures() == {}
+    assert list(audited.result["verdict"]) == ["visits"] and audited.figures() == {}
 
 
 @pytest.mark.parametrize("name", ["UAMF", "CPMF"])

@@ -115,8 +115,8 @@ def test_scores_from_earlier_moments_give_the_ordinary_forecast(run):
         moments = pd.to_datetime(ends, unit="s")
         return pd.concat(pairs.assign(as_of=at, score=popularity(users, at).ravel()) for at in moments)
 
-    ordinary = run("Pop", log, horizon="10d")
-    asked = recbole_conf.calibrate(popularity, log, items=items, horizon="10d", **QUIET)
+    ordinary = run("Pop", log, horizon="10d", windows=4)
+    asked = recbole_conf.calibrate(popularity, log, items=items, horizon="10d", windows=4, **QUIET)
     read = recbole_conf.calibrate(table(log.timestamp.max() - 10 * DAY * np.arange(5)), log, **QUIET)
     assert read.result["event"] == asked.result["event"] == ordinary.result["event"]
     assert read.metrics == pytest.approx(asked.metrics)

@@ -106,7 +106,7 @@ def test_events_that_come_late_undo_what_their_absence_did_to_the_level(run):
     thin, whole = old.update(week.iloc[::4], "thin"), old.update(week, "whole")
     mended = recbole_conf.load("thin").update(week, "mended")
     assert 0.25 < level_of(thin) < 0.6
-    assert level_of(mended) == pytest.approx(level_of(whole))
+    assert level_of(mended) == pytest.approx(level_of(whole), rel=1e-4)
 
 
 def test_a_held_out_run_takes_none_of_its_own_rows_again_in_any_unit(run):

@@ -150,6 +150,28 @@ def test_a_history_gives_the_commands_list_and_its_own_event(runs, servers, user
         assert (event["as_of"], event["skipped_events"], event["horizon_passed"]) == ("2024-02-25", 1, True)
 
 
+@pytest.mark.parametrize(
+    ("events", "words"), [([], "their next visit"), (EVENTS[:9], "the rest of the visit")]
+)
+def test_a_visits_list_is_the_commands(runs, servers, events, words):
+    _, answer = servers["forecast"]("/recommend", {"user": "u1", "history": events, "at_visit": True})
+    files = {"history": of_user("u1", events)} if events else {}
+    agree(answer["items"], printed("recommend", runs / "forecast", "--users=u1", "--at_visit", **files))
+    assert answer["event"]["kind"] == "visit" and words in answer["event"]["sentence"]
+    status, refusal = servers["ratings"]("/recommend", {"user": "1", "at_visit": True})
+    assert status == 422 and "--horizon" in refusal["detail"]
+
+
+def test_a_run_that_failed_its_test_is_not_served_without_a_word(runs, tmp_path):
+    shutil.copytree(runs / "kinds", tmp_path / "failed")
+    result = json.loads((tmp_path / "failed/result.json").read_text())
+    result["verdict"]["lists"]["verdict"] = "overstated"
+    (tmp_path / "failed/result.json").write_text(json.dumps(result))
+    with serving(tmp_path / "failed") as ask:
+        assert ask("/health")[1]["verdict"]["lists"] == "overstated"
+        assert "failed its test" in ask("/recommend", {"user": "u1"})[1]["event"]["sentence"]
+
+
 def test_kinds_are_weighed_as_by_the_command(runs, servers):
     history = [{"item_id": f"i{n}", "kind": ("buy", "View", "scroll")[n % 3]} for n in range(12)]
     rows = [{"user_id": "new", "item_id": one["item_id"], "event_type": one["kind"]} for one in history]
@@ -353,7 +375,7 @@ def test_the_command_asks_for_its_token_and_logs_no_secret(runs, monkeypatch, ca
                 assert not status.done()
                 time.sleep(0.01)
             ask = partial(request, int(address[1]))
-            assert set(ask("/health")[1]) == {"status", "model", "run", "as_of", "horizon_passed"}
+            assert set(ask("/health")[1]) == {"status", "model", "run", "as_of", "horizon_passed", "verdict"}
             for header in ("", "Bearer wrong", "Bearer é", f"Basic {TOKEN}"):
                 assert ask("/recommend", body, Authorization=header)[0] == 401
             assert ask("/recommend", body, Authorization=f"Bearer {TOKEN}", Host="shop.test")[0] == 200

@@ -98,10 +98,11 @@ def test_another_sample_barely_moves_a_confidence(run):
     assert 0 < np.quantile(np.abs(found[0] - found[1]), 0.99) < 0.02
 
 
-@pytest.mark.parametrize(("users", "kind"), [(1990, "logistic"), (2000, "network")])
-def test_the_calibrators_size_follows_the_number_of_validation_rows(run, users, kind):
-    record = run("Pop", made_up_rows(users, least=10, most=15)).result["calibration"]
-    assert (record["rows"], record["kind"]) == (users, kind)
+@pytest.mark.parametrize(("users", "units"), [(120, 10), (300, 25)])
+def test_the_calibrators_size_follows_the_number_of_validation_rows(run, users, units):
+    done = run("Pop", made_up_rows(users, least=10, most=15))
+    assert done.result["calibration"]["rows"] == users
+    assert len(done.recommender.scorer.calibrators["main"].network.outer) == units
 
 
 def test_promises_are_tested_on_users_whose_labels_the_calibrator_never_saw(run, as_dataset):

@@ -21,7 +21,8 @@ from recbole_conf.model.stack.leaning import Leaning, ranks_of
 from recbole_conf.model.stack.shortlist import Shortlist, StackScores, last_log_odds, member_ranks
 from recbole_conf.task.folds import Fold, UserSample
 
-_PARTING, _THINNING = 10, 11  # salts
+_PARTING, _THINNING, _ABSENCE = 10, 11, 100  # salts
+_FEWEST_ABSENT = 1000
 _KEPT = "kept/"  # marks a sample's columns [users, slots] that calibrators read as they are
 
 
@@ -78,6 +79,8 @@ class StackReranker(Reranker):
 
     def fitted(self, samples: Sequence[Sample], seed: int) -> StackReranker:
         windows = [sample["candidates"] for sample in samples if sample]
+        if len(windows) > 1:
+            windows = _with_fewer_absent(windows)
         slots = max(window["hit"].shape[1] for window in windows)
         rows = concatenate([_with_slots(window, slots) for window in windows])
         alone = StackReranker(self.n_members, Combiner.fit(rows, seed))
@@ -156,6 +159,19 @@ def _candidates(assessment: Assessment, fold: Fold) -> Columns:
         "of_users": shortlist.of_users.numpy(),
         "is_filled": items > 0,
     }
+
+
+def _with_fewer_absent(windows: Sequence[Columns]) -> list[Columns]:
+    """Most users of a window have no hit, and teach little. About as many of them are kept as have one."""
+    has_hit = [window["hit"].sum(axis=1) > 0 for window in windows]
+    n_users, n_with_hit = sum(map(len, has_hit)), sum(int(one.sum()) for one in has_hit)
+    share = min(max(n_with_hit, _FEWEST_ABSENT) / max(n_users - n_with_hit, 1), 1)
+    found = []
+    for number, (window, is_kept) in enumerate(zip(windows, has_hit, strict=True)):
+        chance = np.where(is_kept, 1, share)
+        draws = uniform(window["key"].view(np.uint64), _ABSENCE + number)
+        found.append(rows_where(window | {"weight": window["weight"] / chance}, draws < chance))
+    return found
 
 
 def _with_slots(candidates: Columns, slots: int) -> Columns:

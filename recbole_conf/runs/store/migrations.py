@@ -55,6 +55,7 @@ def _to_format_3(old: Contents) -> Contents:
             "of_lists": state["calibrators"],
             "of_ratings": state["rating_calibrator"],
             "kept_lists": lists,
+            "relative_odds": {},
         }
 
     own = case(model, model["past_lists"] if is_of_later_events else [model["lists_before_refit"]])
