@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from scipy.optimize import brentq
@@ -18,7 +18,9 @@ from recbole_conf.calibration.promises import PromiseLists
 from recbole_conf.calibration.rating_calibrator import RatingCalibrator
 from recbole_conf.calibration.samples import Reranker
 from recbole_conf.data.arrays import State
-from recbole_conf.task.base import Task
+
+if TYPE_CHECKING:
+    from recbole_conf.task.base import Task
 
 _WIDEST_SHIFT = 10.0  # in log odds
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 FEWEST_TO_SPARE = 400  # users, and hits
 _MOST_SAMPLED: dict[Case, int] = {"usual": 3000, "short": 1500}  # users
-_ROWS_OF_WINDOWS = 50_000  # that are fitted to, where several windows give more
+_ROWS_A_HIT, _ROWS_OF_WINDOWS = 6, (8000, 50_000)  # that are fitted to, where several windows give more
 
 
 class CaseSample(TypedDict, total=False):
@@ -187,8 +187,9 @@ def fit_to_hits(
 ) -> dict[str, Calibrator]:
     """`n_hits` is the number of relevant outcomes in the folds that the samples come from."""
     sample = concatenate(hit_samples)
-    if len(hit_samples) > 1 and len(sample["hit"]) > _ROWS_OF_WINDOWS:
-        sample = _most_telling(sample)
+    rows = int(np.clip(_ROWS_A_HIT * sample["hit"].sum(), *_ROWS_OF_WINDOWS))
+    if len(hit_samples) > 1 and len(sample["hit"]) > rows:
+        sample = _most_telling(sample, rows)
     return {
         name: _fitted(new_calibrator(method, n_hits), sample)
         for name, method in methods_by_name(methods).items()
@@ -204,8 +205,8 @@ def features_in(sample: Columns) -> Columns:
     return {name: values for name, values in sample.items() if name not in samples.LABELS}
 
 
-def _most_telling(sample: Columns) -> Columns:
-    """Rows are kept by how much they surprise a rough first fit, and weighted to stand for the others.
+def _most_telling(sample: Columns, rows: int) -> Columns:
+    """About that many rows are kept, by how much they surprise a rough first fit, and weighted to stand for the others.
 
     That is local case-control sampling (Fithian and Hastie 2014). Most rows are misses that were sure to miss.
     """
@@ -218,8 +219,8 @@ def _most_telling(sample: Columns) -> Columns:
 
     weights, hits = sample["weight"], sample["hit"]
     rate = (weights @ hits + 1) / (weights.sum() + 2)
-    rough = _fitted(NetworkCalibrator(0), thinned(weights * np.abs(hits - rate), _ROWS_OF_WINDOWS // 5))
-    return thinned(weights * (np.abs(hits - rough.predict(sample)) + rate / 4), _ROWS_OF_WINDOWS)
+    rough = _fitted(NetworkCalibrator(0), thinned(weights * np.abs(hits - rate), rows // 5))
+    return thinned(weights * (np.abs(hits - rough.predict(sample)) + rate / 4), rows)
 
 
 def fit_to_ratings(rating_samples: Sequence[Columns], predictor: RatingPredictor) -> RatingCalibrator | None:

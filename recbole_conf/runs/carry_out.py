@@ -232,7 +232,7 @@ class _Stages:
 
     def _learn(self, bare: Recommender, stage: Stage, steps: Sequence[StageResult]) -> Recommender:
         course, serves = Course(self._learning, bare.scorers.main), stage is self.plan.serving_lesson
-        calibration = course.learn(self._lessons(stage.learns_from, steps), serves)
+        calibration = course.learn(self._lessons(stage.learns_from, steps), serves, only_main=not stage.valid)
         if serves and stage.labels and self._learning.leaves_spare_users:
             calibration = replace(calibration, spare_users=stage.labels.spare_users)
         if serves and self.plan.tested.window and calibration["known"].of_lists:

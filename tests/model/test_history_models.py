@@ -92,7 +92,9 @@ def test_a_dislike_is_no_part_of_a_history(run, rows, as_dataset):
 
 def test_the_rules_of_thumb_follow_a_hand_count(run):
     log = made_up_log(repeats=True)
-    recent = np.exp((log.timestamp - log.timestamp.max()) / (7 * DAY / 4)).groupby(log.item_id).sum()
+    recent = np.exp((log.timestamp - log.timestamp.max()) / (7 * DAY / 4))
+    totals = recent.groupby(log.user_id).transform("sum")  # the five busiest users count as the sixth does
+    recent = (recent * (np.unique(totals)[-6] / totals).clip(upper=1)).groupby(log.item_id).sum()
     popular, bought = (run(name, log, horizon="7d", repeatable=True) for name in ("RecentPop", "MostBought"))
     assert list(popular.recommend("u3").item_id) == list(recent.nlargest(10).index)
     counts = log[log.user_id == "u3"].item_id.value_counts().reindex(recent.index, fill_value=0)

@@ -100,7 +100,7 @@ def test_no_network_and_no_calibrator_sees_the_users_of_a_promise(tmp_path):
 
 def test_samples_from_kept_candidates_are_those_of_the_finished_scorer(tmp_path):
     log = made_up_log(users=1500, items=150)
-    settings = {"horizon": "7d", "members": ["DAN", "RecentPop"], "candidates": 30}
+    settings = {"horizon": "7d", "windows": 2, "members": ["DAN", "RecentPop"], "candidates": 30}
     done = run_on(log, tmp_path, **settings)
     setup, plan = prepare(resolve([], {"dataset": log} | settings))
     stage, reranker = plan.tested, done.recommender.calibration.reranker

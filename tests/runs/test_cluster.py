@@ -107,7 +107,7 @@ def assert_same(found, local):
 
 
 def test_a_forecast_of_a_stack_is_the_local_one_and_keeps_no_address(cluster, as_dataset):
-    flags = ["run", f"--dataset={as_dataset(LOG)}", "--report=False"]
+    flags = ["run", f"--dataset={as_dataset(LOG)}", "--report=False", "--windows=4"]
     before = cluster.tasks_done()
     assert main([*flags, "--output_dir=there", f"--scheduler={cluster.address}"]) == 0
     done = cluster.tasks_done() - before
@@ -134,7 +134,7 @@ def test_members_that_train_and_draw_give_the_local_stack(cluster, run, caplog):
 def test_an_interrupted_forecast_keeps_its_finished_windows(
     cluster, run, monkeypatch, caplog, goes_on_locally
 ):
-    settings, begun, stop_at = {"output_dir": "out", "scheduler": cluster.address}, [], ["3"]
+    settings, begun, stop_at = {"output_dir": "out", "scheduler": cluster.address, "windows": 4}, [], ["3"]
 
     def fail_at_the_third_fit(record):
         for number in re.findall(r"^Fit (\d) of", record.getMessage()):
@@ -143,7 +143,7 @@ def test_an_interrupted_forecast_keeps_its_finished_windows(
                 raise ClusterError("lost")
             begun.append(number)
 
-    whole, logger = run("BPR", LOG), logging.getLogger("recbole_conf.runs.carry_out")
+    whole, logger = run("BPR", LOG, windows=4), logging.getLogger("recbole_conf.runs.carry_out")
     caplog.set_level(logging.INFO, "recbole_conf")
     monkeypatch.setattr(logger, "filters", [fail_at_the_third_fit])
     with pytest.raises(UserError, match="lost"):

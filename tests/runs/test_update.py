@@ -9,7 +9,7 @@ from recbole_conf.cli import main
 from recbole_conf.runs import update
 
 LOG = made_up_log(users=1500, items=100, days=121, repeats=True)
-FORECAST = {"horizon": "7d", "repeatable": True}
+FORECAST = {"horizon": "7d", "repeatable": True, "windows": 4}
 
 
 def days(first, last, log=LOG):
@@ -52,7 +52,7 @@ def test_an_update_scores_as_a_run_on_all_the_events_would(run, name, refit):
 
 @pytest.mark.parametrize("name", ["UAMF", "Stack", "MF"])
 def test_without_training_an_update_serves_what_a_history_would(run, name):
-    old, later = run(name, days(0, 100), horizon="7d"), with_strangers(days(100, 101))
+    old, later = run(name, days(0, 100), horizon="7d", windows=2), with_strangers(days(100, 101))
     new = old.update(later, "new", refit=False)
     lists = recbole_conf.load("new").recommend()
     pd.testing.assert_frame_equal(lists, new.recommend())
