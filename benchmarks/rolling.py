@@ -23,6 +23,7 @@ from recbole_conf.runs.run import Run
 DAY, VISIT = 86_400, 6 * 3600
 IDS = ["user_id", "item_id"]
 NAMES = ("retail-repeats", "retail-new", "movietweetings", "ml-1m-timed", "amazon-beauty-5core", "deskdrop")
+_SEEN = (1, 3, 10)  # events of a visit, after which a list is asked for
 _AGES = [0, 1, 3, 7, np.inf]  # days
 
 
@@ -74,22 +75,23 @@ def held_against(run: Run, lists: pd.DataFrame, events: pd.DataFrame, at_visit: 
 
 
 def at_cut_off(log: TimedLog, run: Run, start: float) -> dict[str, dict[str, float]]:
-    """Lists of ten for every known user; for those who came; and for every visit, cut after a random event."""
+    """Lists of ten for every known user; for those who came; and in every visit, after some of its events."""
     later = log.between(start, start + log.days * DAY)
     visits = later[later.timestamp < later.groupby("user_id").timestamp.transform("min") + VISIT]
     visits = visits.sample(frac=1, random_state=0).sort_values("timestamp", kind="stable")
-    by_user, known = visits.groupby("user_id"), log.between(-np.inf, start)
-    shares = dict(zip(by_user.groups, np.random.default_rng(0).random(by_user.ngroups), strict=True))
-    is_seen = by_user.cumcount() <= visits.user_id.map(shares) * by_user.user_id.transform("size")
-    midway = run.recommend(history=visits[is_seen & visits.item_id.isin(known.item_id)], at_visit=True)
+    known, places = log.between(-np.inf, start), visits.groupby("user_id").cumcount()
+    midway = {"expected": 0.0, "hits": 0.0}
+    for count in _SEEN:
+        is_long_enough = visits.user_id.isin(visits.user_id[places == count - 1])
+        if len(seen := visits[is_long_enough & (places < count) & visits.item_id.isin(known.item_id)]):
+            lists = run.recommend(history=seen, at_visit=True)
+            midway["expected"] += lists.confidence.sum()
+            midway["hits"] += int(are_among(lists, visits[places >= count]).sum())
     came = visits.user_id[visits.user_id.isin(known.user_id)].unique()
     return {
         "horizon": held_against(run, run.recommend(), later, at_visit=False),
         "visit": held_against(run, run.recommend(came, at_visit=True), visits, at_visit=True),
-        "mid_visit": {
-            "expected": midway.confidence.sum(),
-            "hits": int(are_among(midway, visits[~is_seen]).sum()),
-        },
+        "mid_visit": midway,
     }
 
 

@@ -15,7 +15,9 @@ from recbole_conf.data.arrays import Columns, State
 LENGTH = 10  # of the lists by which the level is followed
 COVERAGE = 0.8
 FEWEST_ERRORS, MOST_ERRORS = 3, 8
-TOO_FEW_ERRORS = f"There is no range, as that needs a forecast that was tested in {FEWEST_ERRORS} windows."
+TOO_FEW_ERRORS = (
+    f"There is no range, as that needs a forecast with {FEWEST_ERRORS} tested or audited windows."
+)
 _PRIOR_HITS = 20  # which came as stated, so that a thin window moves little
 _SHORT_MEMORY, _LONG_MEMORY = 0.4, 4.0  # in horizons
 _KEPT_HORIZONS = 12

@@ -121,6 +121,12 @@ def _span(typed: object) -> str | None:
     return text
 
 
+def _visit_length(typed: object) -> str | None:
+    if re.fullmatch(r"[\d.]+", str(typed).strip()):  # which as a horizon would be days
+        raise ValueError(f"needs a unit, as in 6h or 45min, and is {typed!r}.")
+    return _span(typed)
+
+
 def _horizon(typed: object) -> str | None:
     return "auto" if str(typed).strip().lower() == "auto" else _span(typed)
 
@@ -214,10 +220,10 @@ class DataSettings(Section):
     horizon: Horizon = Field(
         description="forecast this far ahead, as in 30d; none for RecBole's split; auto: from your own dated file"
     )
-    windows: Maybe[Annotated[Count, Field(ge=2, le=50)]] = Field(
+    windows: Maybe[Annotated[Whole, Field(ge=2, le=50)]] = Field(
         description="how many past horizons a forecast learns from and is tested on; by default 4 to 8"
     )
-    visit_length: Annotated[str | None, BeforeValidator(_span)] = Field(
+    visit_length: Annotated[str | None, BeforeValidator(_visit_length)] = Field(
         description="how long a visit lasts from its first event, as in 6h; none for no confidence at a visit"
     )
     heavy_users: Whole = Field(

@@ -112,5 +112,5 @@ def span_in_seconds(text: str) -> float:
         r"(\d+\.?\d*|\.\d+) *(|d|days?|h|hours?|w|weeks?|min|minutes?)", text.strip().lower()
     )
     if not match or not float(match[1]):
-        raise ValueError(f"must be a span such as 30d, 12h or 2w, or none, not {text!r}.")
+        raise ValueError(f"must be a span such as 30d, 12h, 2w or 45min, or none, not {text!r}.")
     return float(match[1]) * {"m": 60, "h": 3600, "w": 7 * DAY}.get(match[2][:1], DAY)

@@ -21,6 +21,7 @@ VERDICTS = {
     "holds": "The confidence holds: {ratio} lies within {band}.",
 }
 _TAIL = 0.025
+_NEXT_TO_NONE = 0.01  # hits
 
 FAILED = ("overstated", "understated")
 _ADVICE = {
@@ -83,7 +84,7 @@ class Lead(TypedDict):
 class Agreement:
     """`stated` is the sum of the confidences of `rows` rows, and `observed` their number of hits.
 
-    `lower` and `upper` bound stated over observed with 95% confidence. With no hit, `upper` is infinite.
+    `lower` and `upper` bound stated over observed with 95% confidence. With next to no hits, `upper` is infinite.
     `fewest` and `most` are the same interval as numbers of hits.
     """
 
@@ -147,7 +148,7 @@ def agreement_of(label: str, tallies: Sequence[Tally]) -> Agreement:
     clump = variance / observed if observed else 1.0  # the variance of the number of hits over its mean
     fewest = clump * gammaincinv(observed / clump, _TAIL) if observed else 0.0
     most = min(clump * gammaincinv(observed / clump + 1, 1 - _TAIL), rows)
-    lower, upper = stated / most, stated / fewest if fewest else np.inf
+    lower, upper = stated / most, stated / fewest if fewest > _NEXT_TO_NONE else np.inf
     return Agreement(label, rows, stated, observed, *map(float, (lower, upper, fewest, most)))
 
 
@@ -216,6 +217,10 @@ def _verdict_on_windows(subject: str, level: TrackRecord) -> Verdict:
     whose = "visitors' lists" if subject == "visits" else "lists"
     opening = f"In {count} tested window{'s' * (count > 1)}, {whose} of {LENGTH} stated"
     comparison = _comparison(opening + " {stated} hits, and {observed} came", found)
+    if count > 1:
+        ratios = [one.stated / max(one.hits, 0.5) for one in level.tested]
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        comparison += f" Single windows stated {spread} times their hits, the latest {ratios[-1]:.2f}."
     usual = level.expected_hits(found.stated / count, found.rows)
     if usual.lower is None:
         comparison += f" {TOO_FEW_ERRORS}"

@@ -127,12 +127,11 @@ def stated_places(recommender: Recommender, lists: pd.DataFrame, at_visit: bool)
     if "confidence" not in lists:
         lists = lists.assign(confidence=_own_confidences(recommender.for_event(at_visit), lists))
     elif recommender.calibration.of_visits and len(some := lists[lists.confidence > 0].head(_COMPARED)):
-        with np.errstate(divide="ignore"):
-            own, other = (
-                np.abs(np.log(_own_confidences(recommender.for_event(event), some) / some.confidence)) < 0.01
-                for event in (at_visit, not at_visit)
-            )
-        if other.mean() > 0.5 > own.mean():
+        own, other = (
+            np.nansum(np.abs(_own_confidences(recommender.for_event(event), some) - some.confidence))
+            for event in (at_visit, not at_visit)
+        )
+        if other < own / 4:
             remedy = "Leave out" if at_visit else "Add"
             raise UserError(
                 f"The confidences of these lists are of the run's other event. {remedy} at_visit."

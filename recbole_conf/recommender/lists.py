@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from recbole_conf.calibration.level import TOO_FEW_ERRORS
+from recbole_conf.calibration.level import TOO_FEW_ERRORS, ExpectedHits
 from recbole_conf.data.arrays import Columns, concatenate
 from recbole_conf.recommender.asked import Asked
 from recbole_conf.recommender.promise import FORECAST_REMEDY, promise, require_confidence
@@ -101,6 +101,8 @@ class Lists:
 
     def _hits_due(self, stated: float, n_listed: int) -> str:
         task, hits = self.recommender.task, self.recommender.calibration.level.expected_hits(stated, n_listed)
+        if self.asked.by_history and task.is_in_mid_visit(self.asked.queries).any():  # no window tested those
+            return f"Of the {n_listed} items listed, about {ExpectedHits(stated)} should be hits."
         sentence = f"Of the {n_listed} items listed, about {hits} should be hits{task.given_in_words}."
         return f"{sentence} {TOO_FEW_ERRORS}" if task.period() and hits.lower is None else sentence
 

@@ -102,9 +102,7 @@ def promise(recommender: Recommender, request: Request, allowed: np.ndarray | No
 
 def require_confidence(recommender: Recommender, held_out: bool) -> None:
     if not recommender.scorer.calibrators:
-        raise UserError(
-            "This run has no calibrated confidence to filter by. Train with calibration and validation rows."
-        )
+        raise UserError("This run has no calibrated confidence. Train with calibration and validation rows.")
     if recommender.task.misleads_about_the_future and not held_out:
         raise UserError(
             "This run's confidence is not the chance of what users do next, so it cannot filter new lists. "

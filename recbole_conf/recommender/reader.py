@@ -171,7 +171,7 @@ class Reader:
         lists = self.data.names.respelt(table.read().rename(columns=usual)).drop_duplicates(
             ["user_id", "item_id"]
         )
-        if len(lists):
+        if len(lists) and "known" not in table.names:  # our own lists may all be of strangers
             self.require_known("user", lists.user_id, table.name)
         if "confidence" not in lists:
             return lists

@@ -72,6 +72,7 @@ class Recommender:
         task, calibration = self.task.at_visit, self.calibration.of_visits
         if not (task and calibration):
             remedy = "a visit_length such as 6h" if self.task.period() else "--horizon, on data with dates"
+            remedy = "calibration" if task else remedy
             raise UserError(f"This run has no confidence at a visit. Make a new run, with {remedy}.")
         return replace(self, task=task, calibration=replace(calibration, reranker=self.calibration.reranker))
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from recbole_conf.calibration.calibration import Calibration, PendingLists
 from recbole_conf.calibration.level import LENGTH, Tally, with_odds_times
+from recbole_conf.config.types import DAY
 from recbole_conf.data.arrays import Columns, rows_where
 from recbole_conf.data.clock import date_of
 from recbole_conf.data.events import Events
 from recbole_conf.evaluator.agreement import TOLERANCE
 from recbole_conf.evaluator.audit import Audit, Check, check_rows, own_lists
 from recbole_conf.recommender.recommender import Recommender
-from recbole_conf.task.backtest import step_of, why_not_covered
+from recbole_conf.task.backtest import step_of, why_interrupted, why_not_covered
 from recbole_conf.task.base import Period, Task
 
 logger = logging.getLogger(__name__)
@@ -48,16 +49,18 @@ def _followed(old: Recommender, events: Events) -> tuple[Calibration, Check | No
     waiting, times = _with_todays(old, period), np.asarray(events.times)
     step = step_of(times)
     for lists in waiting:
-        elapsed = min(events.as_of - lists.as_of, period.length)
+        end = lists.as_of + period.length
         is_whole = not why_not_covered(times, lists.as_of, period.length, step)
-        share = 1.0 if is_whole else level.share_due(elapsed / period.length)
-        if not is_whole and events.as_of > lists.as_of + period.length:
-            if lists.is_test and task.subject == "lists":
+        is_whole &= events.as_of >= end or step < DAY  # with dates alone, the last day is all or nothing
+        share = 1.0 if is_whole else level.share_due((events.as_of - lists.as_of) / period.length)
+        is_overdue = not is_whole and events.as_of > end
+        if is_overdue or why_interrupted(times, lists.as_of, min(events.as_of, end), period.length, step):
+            if lists.is_test and task.subject == "lists" and events.as_of > lists.as_of:
                 logger.warning(
-                    "Events are missing after %s, so that horizon is not audited.", date_of(lists.as_of)
+                    "Events are missing after %s, so those lists are not counted yet.", date_of(lists.as_of)
                 )
             continue
-        later = events.take((times > lists.as_of) & (times <= lists.as_of + period.length))
+        later = events.take((times > lists.as_of) & (times <= end))
         if not (share and len(later) and len((places := _judged(task, lists, later))["hit"])):
             continue
         before_factor = with_odds_times(places["confidence"], 1 / lists.odds_factor)
@@ -85,7 +88,8 @@ def _with_todays(old: Recommender, period: Period) -> list[PendingLists]:
     """The waiting lists, and the run's own unless the latest of those are nearly as new."""
     waiting, calibration = list(old.calibration.pending), old.calibration
     tests = [*(one.as_of for one in waiting if one.is_test), *(one.start for one in calibration.level.tested)]
-    is_test = period.start >= max(tests, default=-np.inf) + period.length - 1e-3
+    slack = min(period.length / 10, DAY / 2)  # as one night's last event is earlier than another's
+    is_test = period.start >= max(tests, default=-np.inf) + period.length - slack
     if waiting and not is_test and period.start < waiting[-1].as_of + period.length / _IN_A_HORIZON:
         return waiting
     users = np.random.default_rng(0).permutation(np.flatnonzero(old.task.history.pairs.counts))[:_MOST_USERS]

@@ -14,7 +14,7 @@ from recbole_conf.calibration.level import TOO_FEW_ERRORS, ExpectedHits
 from recbole_conf.data.files.item_table import TitleSource
 from recbole_conf.data.files.table import TableSource
 from recbole_conf.evaluator.audit import Audit, stated_places
-from recbole_conf.recommender.promise import Promise, promise
+from recbole_conf.recommender.promise import Promise, promise, require_confidence
 from recbole_conf.recommender.reader import Reader
 from recbole_conf.recommender.request import Request
 from recbole_conf.runs.audit import audit_run
@@ -123,6 +123,7 @@ class Run(SavedRun):
             lists: A frame or a file, such as `recommend` gives. Without a column `confidence`, they get the run's.
             at_visit: The hits during the users' next visits. Give only the lists of those who came.
         """
+        require_confidence(self.recommender, held_out=True)
         level = self.recommender.for_event(at_visit).calibration.level
         places = stated_places(self.recommender, Reader(self.recommender).sent_lists(lists), at_visit)
         found = level.expected_hits(float(places.confidence.sum()), len(places))

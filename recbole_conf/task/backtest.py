@@ -193,10 +193,15 @@ def why_not_covered(times: np.ndarray, start: float, horizon: float, step: float
     end = start + horizon
     inside = np.unique(times[(times > start) & (times <= end)])
     slack = np.clip(np.diff(inside).max(initial=0), _LEAST_SLACK * horizon, _MOST_SLACK * horizon)
-    moments = np.r_[start, inside, end]
-    longest = np.diff(moments).argmax()
     if times.min() > start + max(slack, step) or times.max() < end - slack:
         return f"they run from {date_of(times.min())} to {date_of(times.max())}"
-    if not len(inside) or moments[longest + 1] - moments[longest] > max(_LONGEST_PAUSE * horizon, step):
+    return why_interrupted(inside, start, end, horizon, step)
+
+
+def why_interrupted(times: np.ndarray, start: float, end: float, horizon: float, step: float) -> str | None:
+    """Whether a long silence lies between those two moments."""
+    moments = np.r_[start, np.unique(times[(times > start) & (times <= end)]), end]
+    longest = np.diff(moments).argmax()
+    if len(moments) == 2 or moments[longest + 1] - moments[longest] > max(_LONGEST_PAUSE * horizon, step):
         return f"there is none between {date_of(moments[longest])} and {date_of(moments[longest + 1])}"
     return None

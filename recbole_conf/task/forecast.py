@@ -25,6 +25,8 @@ from recbole_conf.task.backtest import (
     FEWEST_WINDOWS,
     Backtest,
     NoForecast,
+    step_of,
+    why_interrupted,
     why_too_thin,
 )
 from recbole_conf.task.base import Period, chance_that
@@ -101,6 +103,10 @@ class Forecast(WithinHorizon):
                 "%d rows have no time. No backtest sees them, and the served model takes them as the oldest.",
                 untimed,
             )
+
+        first, step = backtest.cut_offs[0], step_of(seconds)
+        if silence := why_interrupted(seconds, first, backtest.end, backtest.horizon, step):
+            logger.warning("Of the windows' events %s. If some are missing, they pass for misses.", silence)
 
         *earlier, validated, tested = chain
         turnover = np.mean([fold.share_out_of_reach for stage in chain[:-1] if (fold := stage.labels)])

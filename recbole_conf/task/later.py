@@ -23,11 +23,13 @@ class LaterFold(Fold):
 
     Attributes:
         asked: Those users: all who have a history, and of whom the task speaks.
+        user_weights: For each user, how much they count in a sample; by default 1.
         returners: All their later events, also those that no list could hold.
         newcomers: The events of users who have no history. They are numbered among themselves.
     """
 
     keeps_lists: bool = True
+    user_weights: np.ndarray | None = None
     asked: np.ndarray = field(kw_only=True)
     returners: Events = field(kw_only=True)
     newcomers: Events = field(kw_only=True)
@@ -92,7 +94,9 @@ class LaterFold(Fold):
         for kind in (users[has_hit], users[~has_hit]):
             chosen = some_of(kind, most, keys)
             weights[chosen] = len(kind) / max(len(chosen), 1)
-        return UserSample(weights, keys, DEEP_SHARE)
+        return UserSample(
+            weights if self.user_weights is None else weights * self.user_weights, keys, DEEP_SHARE
+        )
 
 
 class LaterBatch(Task):

@@ -40,7 +40,7 @@ class Visit(WithinHorizon):
     def length(self) -> float:
         """In seconds. Where only dates are known, a visit is a day."""
         asked = span_in_seconds(str(self.settings.data.visit_length))
-        return max(asked, step_of(np.asarray(self.history.times)))
+        return min(max(asked, step_of(np.asarray(self.history.times))), self.horizon)
 
     @cached_property
     def in_mid_visit(self) -> RestOfVisit:
@@ -57,7 +57,7 @@ class Visit(WithinHorizon):
             f"{self._taking_in_words} during their next visit{self._hit_in_words}, "
             f"given that they have one {self._period_in_words(latest)}"
         )
-        sentence += f" A visit is the {span_in_words(self.length)} from the next time that they {start}."
+        sentence += f" A visit lasts {span_in_words(self.length)} from the next time that they {start}."
         if by_history:
             sentence += (
                 " For a user whose last event is more recent than that, it is the rest of their visit."
@@ -113,14 +113,11 @@ def cut_visits(visits: LaterFold) -> LaterFold:
     newcomers = replace(visits.newcomers, users=n_known + numbers)
     events = replace(visits.returners, shape=shape).followed_by(newcomers)
 
-    places, sizes = (
-        pd.Series(events.users).groupby(events.users).cumcount(),
-        np.bincount(events.users, minlength=shape[0]),
-    )
-    is_seen = (
-        places.to_numpy()
-        <= (sizes * uniform(scrambled(keys, int(abs(task.last_time))), _CUTTING))[events.users]
-    )
+    # Early cuts are drawn more often, as they are asked about more. A long visit offers more cuts, and so must
+    # weigh more: else its length, which nobody knows at the cut, would decide which cuts are learned from.
+    sizes = np.bincount(events.users, minlength=shape[0])
+    cuts = (sizes + 1) ** uniform(scrambled(keys, int(abs(task.last_time))), _CUTTING)
+    is_seen = pd.Series(events.users).groupby(events.users).cumcount().to_numpy() + 1 <= cuts[events.users]
     seen = replace(events.take(is_seen & (events.items > 0)), as_of=visits.history.as_of)
     asked = np.unique(seen.users)
     earlier = replace(visits.history.take(np.isin(visits.history.users, asked)), shape=shape)
@@ -133,6 +130,7 @@ def cut_visits(visits: LaterFold) -> LaterFold:
         withheld=visits.withheld and replace(visits.withheld, shape=shape),
         most_sampled=_MOST_SAMPLED,
         keeps_lists=False,
+        user_weights=np.log1p(sizes) / np.log1p(sizes[asked]).mean() if len(asked) else None,
         asked=asked,
         returners=none,
         newcomers=none,

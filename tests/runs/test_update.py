@@ -97,6 +97,15 @@ def test_after_a_horizon_the_old_lists_are_audited_and_the_level_follows(run):
     assert tested[1]["observed"] == tested[0]["observed"] + direct.observed
 
 
+def test_every_week_is_audited_and_missing_days_are_no_misses(popular, caplog):
+    latest = popular
+    for week, hour in enumerate((3, 6, 9)):  # each week's last event is earlier in its day
+        latest = latest.update(days(100, 107 + 7 * week - hour / 24), f"week-{week}")
+    assert None not in [step["audit"] for step in latest.result["updates"]]
+    assert level_of(popular.update(days(104, 105), "gap")) == level_of(popular)
+    assert "Events are missing" in caplog.text
+
+
 def level_of(run):
     return run.recommender.calibration.odds_factor
 

@@ -57,13 +57,12 @@ def test_the_visits_metrics_follow_from_the_tested_lists(shop):
     assert shop.result["verdict"]["visits"]["verdict"] == "holds"
 
 
-@pytest.mark.parametrize("as_strangers", [False, True])
-def test_in_the_middle_of_a_visit_the_confidence_is_for_the_rest_of_it(shop, as_strangers):
+@pytest.mark.parametrize(("as_strangers", "count"), [(False, 1), (False, 3), (True, 1)])
+def test_in_the_middle_of_a_visit_the_confidence_is_for_the_rest_of_it(shop, as_strangers, count):
     visits = first_visits(NOW)
     visits = visits[visits.user_id.isin(PAST.user_id) != as_strangers]
-    by_user = visits.groupby("user_id")
-    shares = pd.Series(np.random.default_rng(0).random(by_user.ngroups), list(by_user.groups))
-    is_seen = by_user.cumcount() <= visits.user_id.map(shares) * by_user.user_id.transform("size")
+    visits = visits[visits.groupby("user_id").user_id.transform("size") >= count]
+    is_seen = visits.groupby("user_id").cumcount() < count
     lists = shop.recommend(history=visits[is_seen], at_visit=True)
     found = hits(lists, visits[~is_seen])
     assert lists.confidence.sum() == pytest.approx(found, abs=3.5 * found**0.5) and found > 40
@@ -92,7 +91,12 @@ def test_lists_of_one_event_are_not_taken_for_the_others(shop):
     with pytest.raises(UserError, match="Add at_visit"):
         shop.audit(LOG, lists=shop.recommend(at_visit=True))
     with pytest.raises(UserError, match="Leave out at_visit"):
-        shop.expected_hits(shop.recommend(), at_visit=True)
+        shop.expected_hits(shop.recommend().round(2), at_visit=True)
+
+
+def test_strangers_lists_have_expected_hits_too(shop):
+    lists = shop.recommend(["new", "newer"])
+    assert shop.expected_hits(lists).expected == pytest.approx(lists.confidence.sum())
 
 
 def test_the_commands_take_the_flag(shop, capsys):
@@ -117,11 +121,16 @@ def test_with_dates_alone_a_visit_is_a_day(run):
         first_visits(START + 69 * DAY, log, 24),
     )
     check = done.audit(log, at_visit=True).checks["lists"]
-    assert "the 1 day from" in check.sentence and check.overall.observed == hits(done.recommend(), visits)
+    assert "lasts 1 day from" in check.sentence and check.overall.observed == hits(done.recommend(), visits)
 
 
 @pytest.mark.parametrize(
-    ("settings", "remedy"), [({"horizon": "none"}, "--horizon"), ({"visit_length": None}, "visit_length")]
+    ("settings", "remedy"),
+    [
+        ({"horizon": "none"}, "--horizon"),
+        ({"visit_length": None}, "visit_length"),
+        ({"calibration": False}, "calibration"),
+    ],
 )
 def test_a_run_with_no_visits_says_how_to_get_them(run, settings, remedy):
     with pytest.raises(UserError, match=f"Make a new run, with.*{remedy}"):
