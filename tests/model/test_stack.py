@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.special import expit
 from scipy.stats import rankdata
 from support import DAY, START, made_up_log, made_up_rows, pairs, read_table, setup_of
@@ -9,6 +10,7 @@ import recbole_conf
 from recbole_conf import UserError
 from recbole_conf.calibration import samples
 from recbole_conf.calibration.calibration import Calibration
+from recbole_conf.model.stack.combiner import Combiner
 from recbole_conf.model.stack.leaning import Leaning
 from recbole_conf.runs.configure import resolve
 from recbole_conf.runs.execute import prepare
@@ -138,6 +140,24 @@ def test_it_leans_on_its_best_member_as_far_as_the_networks_are_behind(noise, le
     dealt = Leaning(1, 1.0).applied(networks, ranks, is_filled)
     np.testing.assert_array_equal(np.argsort(dealt), np.argsort(members[1]))
     np.testing.assert_array_equal(np.sort(dealt), np.sort(networks))
+
+
+def test_a_feature_that_only_marks_a_quiet_window_does_not_set_the_level():
+    generator, windows = np.random.default_rng(0), np.arange(1200) % 4
+    of_pairs = generator.normal(size=(1200, 10, 2)).astype(np.float32)
+    marks = (windows == 0) + 0.02 * generator.normal(size=1200)
+    of_users = np.stack([marks, generator.normal(size=1200)], axis=1).astype(np.float32)
+    hits = generator.random((1200, 10)) < expit(of_pairs[..., 0] - 2 - 1.5 * (windows == 0)[:, None])
+    sample = {
+        "of_pairs": of_pairs,
+        "of_users": of_users,
+        "hit": hits,
+        "counts": hits | True,
+        "window": windows,
+    }
+    combiner = Combiner.fit(sample | {"weight": np.ones(1200), "part": np.arange(1200) % 3}, seed=0)
+    log_odds = combiner.log_odds(torch.from_numpy(of_pairs), torch.from_numpy(of_users)).numpy()
+    assert abs(log_odds[windows == 0].mean() - log_odds[windows > 0].mean()) < 0.3
 
 
 def test_on_a_log_it_learns_that_fashions_change(tmp_path):

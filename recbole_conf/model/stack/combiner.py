@@ -19,6 +19,7 @@ _FEWEST_STEPS = 90  # with fewer, a network stays near the members' equal votes
 _MOST_STEPS = 1300
 _LEARNING_RATE, _WEIGHT_DECAY = 0.008, 0.3
 _USERS_AT_ONCE = 256
+_PRIOR_HITS = 20
 
 
 class CandidateNetwork(nn.Module):
@@ -57,6 +58,17 @@ class Standardiser(nn.Module):
         self.bounds = torch.stack(rows.aminmax(dim=0))
         self.moments = torch.stack([rows.mean(dim=0), rows.std(dim=0, correction=0).clamp(min=1e-3)])
 
+    def mute_marks_of(self, windows: Tensor, rows: Tensor) -> None:
+        """Scale each feature down by the share of its variance that lies between the windows.
+
+        One that is much the same for all of a window's users only tells which window it is. From a handful of windows,
+        a network would learn their seasons by it.
+        """
+        numbers, places = windows.unique(return_inverse=True)
+        means = torch.stack([rows[windows == number].mean(dim=0) for number in numbers])
+        within = (rows - means[places]).var(dim=0, correction=0)
+        self.moments[1] /= (within / self.moments[1].square()).clamp(1e-2, 1)
+
     def forward(self, features: Tensor) -> Tensor:
         return features.clamp(*self.bounds).sub_(self.moments[0]).div_(self.moments[1])
 
@@ -71,7 +83,7 @@ class Combiner(nn.Module):
 
     @classmethod
     def fit(cls, sample: Mapping[str, np.ndarray], seed: int) -> Combiner:
-        """`sample` has `of_pairs`, `hit` and `counts` for each slot, and `of_users`, `weight` and `part`."""
+        """`sample` has `of_pairs`, `hit` and `counts` for each slot, and `of_users`, `weight`, `part` and `window`."""
         of_pairs, of_users, hit, counts, weight = (
             torch.from_numpy(sample[name]) for name in ("of_pairs", "of_users", "hit", "counts", "weight")
         )
@@ -80,12 +92,15 @@ class Combiner(nn.Module):
             combiner = cls(of_pairs.shape[-1], of_users.shape[-1])
             combiner.pair_scale.adapt_to(of_pairs.flatten(0, 1))
             combiner.user_scale.adapt_to(of_users)
+            windows = torch.from_numpy(sample["window"])
+            combiner.user_scale.mute_marks_of(windows, of_users)
             rows = (
                 combiner.pair_scale(of_pairs),
                 combiner.user_scale(of_users),
                 hit.float(),
                 counts,
                 weight.float(),
+                windows,
             )
             for part, network in enumerate(combiner.networks):
                 _train(network, rows, torch.from_numpy(np.flatnonzero(sample["part"] != part)))
@@ -118,14 +133,18 @@ def _train(network: Any, sample: tuple[Tensor, ...], users: Tensor) -> None:
     """By the log loss, which makes the odds true, plus a loss of each list, in which all users have an equal say."""
     if not len(users):
         return
-    hit, counts, weight = (part[users] for part in sample[2:])
+    hit, counts, weight, windows = (part[users] for part in sample[2:])
     n_hits = hit.sum(dim=1)
     rate = (weight @ n_hits + 0.5) / (weight @ counts.sum(dim=1).float() + 1)
     nn.init.constant_(network.direct.bias, math.log(rate / (1 - rate)))
+    # Each window has a level of its own, which is thrown away, so that no feature has to explain it.
+    count = int(sample[-1].max()) + 1
+    came, due = (torch.bincount(windows, weight * hits, count) for hits in (n_hits, rate * counts.sum(dim=1)))
+    levels = nn.Parameter(((came + _PRIOR_HITS) / (due + _PRIOR_HITS)).log().float())
     usual_hits = n_hits[n_hits > 0].mean().nan_to_num(1)
 
     optimiser = torch.optim.AdamW(
-        network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
+        [*network.parameters(), levels], _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
     )
     in_an_epoch = -(-len(users) // _USERS_IN_A_STEP)
     steps = np.clip(_EPOCHS * in_an_epoch, _FEWEST_STEPS, _MOST_STEPS)
@@ -137,8 +156,8 @@ def _train(network: Any, sample: tuple[Tensor, ...], users: Tensor) -> None:
         optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min(
             (step + 1) / _WARM_UP_STEPS, 1 - step / len(batches)
         )
-        of_pairs, of_users, hit, counts, weight = (part.index_select(0, batch) for part in sample)
-        log_odds = network(of_pairs, of_users)
+        of_pairs, of_users, hit, counts, weight, windows = (part.index_select(0, batch) for part in sample)
+        log_odds = network(of_pairs, of_users) + (levels - levels.mean())[windows, None]
         of_slots = binary_cross_entropy_with_logits(log_odds, hit, counts.float(), reduction="none").sum(
             dim=1
         )

@@ -83,6 +83,7 @@ class StackReranker(Reranker):
             windows = _with_fewer_absent(windows)
         slots = max(window["hit"].shape[1] for window in windows)
         rows = concatenate([_with_slots(window, slots) for window in windows])
+        rows["window"] = np.repeat(np.arange(len(windows)), [len(window["hit"]) for window in windows])
         alone = StackReranker(self.n_members, Combiner.fit(rows, seed))
         seekers = rows_where(rows, rows["hit"].sum(axis=1) > 0)
         ranks = member_ranks(seekers["of_pairs"], self.n_members)
