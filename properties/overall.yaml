@@ -31,6 +31,9 @@ encoding: ~
 layout: auto
 columns: ~              # user, item, rating, time
 time_format: ~
+day_first: ~            # as the dates themselves say
+guests: ~
+signed_ratings: ~
 time_unit: ~            # told from the numbers, where they are plainly dates
 horizon: auto
 windows: ~              # as many as the log allows, within a budget

@@ -15,7 +15,7 @@ import click
 
 from recbole_conf.cli import later_commands, serving_commands, training_commands
 from recbole_conf.config import __version__
-from recbole_conf.config.errors import UserError
+from recbole_conf.config.errors import UserError, spelt_out
 
 logger = logging.getLogger("recbole_conf")
 
@@ -47,6 +47,11 @@ for _command in (
     commands.add_command(_command)
 
 
+class _PlainFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return spelt_out(record.message)
+
+
 def program(*first: str) -> NoReturn:
     """Be the whole process: run the typed command, after the words `first`, and exit."""
     # The imports make a million objects, and sweeping them takes a fifth of their time.
@@ -60,6 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for a mistake of the user's."""
     typed = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     handler, level = logging.StreamHandler(sys.stderr), logger.level
+    handler.setFormatter(_PlainFormatter())
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:

@@ -47,7 +47,10 @@ def audit(
     from recbole_conf.runs.store.saved import open_run
 
     opened = open_run(
-        Path(run).expanduser(), options.pop("model"), True, calibrator=options.pop("calibrator")
+        Path(run).expanduser(),
+        options.pop("model"),
+        options.pop("use_gpu"),
+        calibrator=options.pop("calibrator"),
     )
     default = Path("saved", f"audit-{opened.path.resolve().name}-{datetime.now():%Y%m%d-%H%M%S-%f}")
     folder = Path(output_dir).expanduser() if output_dir else default
@@ -93,6 +96,7 @@ def update(
     titles: str | None,
     model: str | None,
     calibrator: str | None,
+    use_gpu: bool,
     **options: Any,
 ) -> None:
     """Write a new run, whose histories, recency and popularity include these events. The old run is not touched.
@@ -103,6 +107,6 @@ def update(
     from recbole_conf.runs.store.saved import open_run
     from recbole_conf.runs.update import update_run
 
-    old = open_run(Path(run).expanduser(), model, use_gpu=True, calibrator=calibrator)
+    old = open_run(Path(run).expanduser(), model, use_gpu, calibrator=calibrator)
     new = update_run(old, events, Path(output_dir).expanduser(), refit, pair_loss, reading, titles)
     click.echo(f"{new.result['event']['sentence']}\nRun folder: {new.path}", err=True)

@@ -1,12 +1,12 @@
 """Options that several commands take."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import click
 
 from recbole_conf.config.checking import checked
-from recbole_conf.config.sections import ColumnOrder, Encoding, Layout
+from recbole_conf.config.sections import ColumnOrder, Encoding, Guests, Layout
 from recbole_conf.config.types import Text
 
 READING: dict[str, object] = {
@@ -15,6 +15,8 @@ READING: dict[str, object] = {
     "layout": Layout,
     "columns": ColumnOrder,
     "time_format": Text,
+    "guests": Guests,
+    "event_kinds": Literal["all"],
 }
 
 
@@ -41,7 +43,13 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     )(command)
     command = option("--layout", "NAME", "no_header, adjacency or matrix, as for a run")(command)
     command = option("--field_separator", "TEXT", "between its columns, if that is unusual")(command)
-    return option("--encoding", "NAME", "of the table, if not UTF-8, UTF-16 or cp1252")(command)
+    command = option("--guests", "[NA]", "the user ids that stand for guests; by default the run's")(command)
+    command = option("--event_kinds", "all", "every event is a hit, though the table has a column of kinds")(
+        command
+    )
+    return option("--encoding", "NAME", "of the table, if it is not UTF-8 and has no byte-order mark")(
+        command
+    )
 
 
 def reading_settings(options: dict[str, Any]) -> dict[str, object]:
@@ -50,5 +58,6 @@ def reading_settings(options: dict[str, Any]) -> dict[str, object]:
 
 def own_part_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """For a command that opens a run, which never imports a class that the folder names."""
+    command = click.option("--use_gpu", type=bool, default=True, help="False keeps it off the GPU")(command)
     command = option("--calibrator", "MODULE:CLASS", "if your own calibrator gave the confidence")(command)
     return option("--model", "MODULE:CLASS", "if the run was of your own model")(command)

@@ -26,8 +26,6 @@ from recbole_conf.recommender.request import Request
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    pass
-
 
 _output = option("--output", "FILE", "a .tsv, .csv, .xlsx, .parquet or .jsonl; by default standard output")
 
@@ -83,6 +81,7 @@ def _answer(
     output: str | None,
     model: str | None,
     calibrator: str | None,
+    use_gpu: bool,
     scheduler: str | None = None,
     **options: Any,
 ) -> None:
@@ -90,7 +89,7 @@ def _answer(
     request = Request(**given(options))
     from recbole_conf.runs.store.saved import open_run
 
-    opened = open_run(Path(run).expanduser(), model, use_gpu=True, calibrator=calibrator)
+    opened = open_run(Path(run).expanduser(), model, use_gpu, calibrator=calibrator)
     if output is not None and (target := Path(output).expanduser()).exists():
         inputs = [options.get(one.name) for one in fields(Request) if one.metadata["metavar"] == "FILE"]
         _require_replaceable(
@@ -137,14 +136,15 @@ def serve(
     held_out: bool,
     model: str | None,
     calibrator: str | None,
+    use_gpu: bool,
 ) -> None:
     """Answer POST /recommend, POST /predict and GET /health. The page /docs describes them.
 
     RUN is a run folder, a link to one, or a folder of them. A newer run there is taken up without a restart.
     """
-    if not all(map(find_spec, ("fastapi", "uvicorn"))):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "httptools"))):
         raise UserError("serve needs other packages: pip install fastapi uvicorn httptools")
     from recbole_conf.server.listening import serve_run
 
     host, port = host or "127.0.0.1", 8000 if port is None else port
-    serve_run(Path(run).expanduser(), host, port, threads or 1, held_out, model, calibrator)
+    serve_run(Path(run).expanduser(), host, port, threads or 1, held_out, model, calibrator, use_gpu)

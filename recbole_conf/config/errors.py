@@ -5,12 +5,26 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import SequenceMatcher
 
+# Those that move the cursor, start an escape sequence, end a line or turn the direction of writing.
+_CONTROLS = re.compile(r"[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _MOST_LISTED = 30
 _LONG_NAME = 12  # from this many letters on, two slips still leave no doubt what was meant
 
 
 class UserError(ValueError):
     """Bad settings or data. The command line prints the message and exits with status 2."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(as_message(message))
+
+
+def spelt_out(text: str) -> str:
+    """Control characters as `\\x1b` and the like, so that a user's text cannot steer a terminal."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def as_message(text: str) -> str:
+    return "\n".join(map(spelt_out, text.split("\n")))
 
 
 class Problems(list[str]):
@@ -89,4 +103,4 @@ def unknown_setting(key: str, valid: Iterable[str]) -> UserError:
 
 
 class ClusterError(UserError):
-    """The fault is the cluster's, so the same job may yet succeed, and its finished steps are kept."""
+    """The fault is the cluster's, so the same job may yet succeed."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from datetime import datetime, timezone
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -26,6 +27,27 @@ def _fold(numbers: list[int]) -> list[int]:
     return numbers
 
 
+def _moment(typed: object) -> str:
+    """In UTC, so that two compare as text."""
+    try:
+        moment = datetime.fromisoformat(str(typed).replace("Z", "+00:00"))
+    except ValueError:
+        raise ValueError(f"must be a date such as 2024-01-31 or 2024-01-31T09:30, not {typed!r}.") from None
+    return (
+        (moment.astimezone(timezone.utc) if moment.tzinfo else moment)
+        .replace(tzinfo=timezone.utc)
+        .isoformat()
+    )
+
+
+def _two_moments(moments: list[str]) -> list[str]:
+    if len(moments) != 2 or moments[0] >= moments[1]:
+        raise ValueError(
+            "must be the date on which the validation rows start, and a later one for the test rows."
+        )
+    return moments
+
+
 def _mode(mode: object) -> str:
     if not re.fullmatch(r"full|labeled|(uni|pop|fixed)[1-9]\d*", str(mode).lower()):
         raise ValueError(f"must be full, labeled, or uniN, popN or fixedN with a number for N, not {mode!r}.")
@@ -43,13 +65,17 @@ class SplitRule(Section):
     RS: Annotated[ListOf[Weight], AfterValidator(_shares)] = Field(default_factory=list)
     TS: Annotated[ListOf[Weight], AfterValidator(_shares)] = Field(default_factory=list)
     KF: Annotated[ListOf[Whole], AfterValidator(_fold)] = Field(default_factory=list)
+    AT: Annotated[ListOf[Annotated[str, BeforeValidator(_moment)]], AfterValidator(_two_moments)] = Field(
+        default_factory=list
+    )
     LS: Choice[Literal["valid_and_test", "valid_only", "test_only"]] | None = None
 
     @model_validator(mode="after")
     def _has_one_key(self) -> SplitRule:
-        if sum(map(bool, (self.RS, self.TS, self.KF, self.LS))) != 1:
+        if sum(map(bool, (self.RS, self.TS, self.KF, self.AT, self.LS))) != 1:
             raise ValueError(
-                "must be one of {RS: [0.8,0.1,0.1]}, {TS: [...]}, {KF: [folds, fold]} and {LS: valid_and_test}."
+                "must be one of {RS: [0.8,0.1,0.1]}, {TS: [...]}, {KF: [folds, fold]}, {AT: [date, date]} and "
+                "{LS: valid_and_test}."
             )
         return self
 
@@ -77,4 +103,4 @@ class EvalArgs(Section):
     @property
     def is_in_time(self) -> bool:
         """Whether held-out rows come after the training rows."""
-        return self.order == "TO" or bool(self.split.TS)
+        return self.order == "TO" or bool(self.split.TS or self.split.AT)

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 
 
 def patch_libraries() -> None:
-    """Give numpy and scipy back the two names that RecBole still uses. Nothing that exists is replaced."""
+    """Give numpy and scipy back the names that RecBole still uses. Nothing that exists is replaced."""
     import numpy as np
     from scipy.sparse import dok_matrix
 
     vars(np).setdefault("float", float)
     vars(np).setdefault("bool", np.bool_)
+    vars(np).setdefault("long", np.int64)
     if "_update" not in dir(dok_matrix):
         # `dict.update(matrix, ...)` would leave the graph empty: scipy keeps the entries in `_dict`.
         dok_matrix._update = lambda matrix, entries: matrix._dict.update(entries)

@@ -80,7 +80,7 @@ def _column(name: object) -> str:
         "-": "skip",
         "none": "skip",
     }
-    return one_of(usual.get(str(name).lower(), name), ("user", "item", "rating", "time", "skip"))
+    return one_of(usual.get(str(name).lower(), name), ("user", "item", "rating", "time", "kind", "skip"))
 
 
 def _column_order(names: list[str]) -> list[str]:
@@ -91,12 +91,12 @@ def _column_order(names: list[str]) -> list[str]:
 
 
 def _kind_weight(typed: object) -> object:
-    if str(typed).strip().lower() == "hit":
-        return "hit"
+    if (word := str(typed).strip().lower()) in ("hit", "hide"):
+        return word
     try:
         return checked(Dropout, typed)
     except UserError:
-        raise ValueError(f"must be hit, or a weight from 0 to under 1, not {typed!r}.") from None
+        raise ValueError(f"must be hit, hide, or a weight from 0 to under 1, not {typed!r}.") from None
 
 
 def _kinds(kinds: dict[str, object]) -> dict[str, object]:
@@ -111,6 +111,11 @@ def _methods(typed: object) -> object:
         return ["auto"] if TypeAdapter(bool).validate_python(typed) else []
     except ValueError:
         return [] if none_if_empty(typed) in (None, "none") else typed
+
+
+def _none_if_named(typed: object) -> object:
+    """Unlike for other settings, an empty list says something."""
+    return None if typed is None or str(typed).strip().lower() in ("none", "null", "~") else typed
 
 
 def _span(typed: object) -> str | None:
@@ -154,6 +159,7 @@ Layout = Choice[Literal["auto", "no_header", "adjacency", "matrix", "jester"]]
 ColumnOrder = Maybe[
     Annotated[ListOf[Annotated[str, BeforeValidator(_column)]], AfterValidator(_column_order)]
 ]
+Guests = Annotated[ListOf[Text] | None, BeforeValidator(_none_if_named)]
 _Names = Maybe[ListOf[Text]]
 _NamesOrAll = Annotated[
     Any, WrapValidator(lambda names, _: names if names == "*" else TypeAdapter(_Names).validate_python(names))
@@ -208,12 +214,19 @@ class DataSettings(Section):
     RATING_FIELD: Text = Field(description="the rating column")
     TIME_FIELD: Text = Field(description="the time column")
     load_col: _Columns = Field(description="the columns to read from each file; by default those four")
-    encoding: Encoding = Field(description="of the data files, if not UTF-8, UTF-16 or cp1252")
+    encoding: Encoding = Field(
+        description="of the data files, if they are not UTF-8 and have no byte-order mark"
+    )
     layout: Layout = Field(
         description="no_header: the first row is data; adjacency: a user, then items; matrix, jester: users by items"
     )
     columns: ColumnOrder = Field(description="of a file with no header: [item,user,skip,rating,time]")
     time_format: Maybe[Text] = Field(description="how dates are written, where that is ambiguous: %d/%m/%Y")
+    day_first: Maybe[bool] = Field(description="whether 01/02 is the first of February, where no date tells")
+    guests: Guests = Field(description="the user ids that stand for guests, whose rows are left out: [NA]")
+    signed_ratings: Maybe[bool] = Field(
+        description="read negative ratings as dislikes and the others as likes; by default in your own file"
+    )
     time_unit: Maybe[TimeUnit] = Field(
         description="what numeric times count, where that is not plain: days, hours, ..."
     )
@@ -230,9 +243,9 @@ class DataSettings(Section):
         description="in a forecast's popularity, this many of the busiest users count only as the next one does"
     )
     event_kinds: Maybe[Annotated[MappingOf[KindWeight], AfterValidator(_kinds)]] = Field(
-        description="which kinds of event are hits, and the others' weights: {purchase: hit, view: 0.2}"
+        description="which kinds of event are hits, and the others' weights: {purchase: hit, view: 0.2}; or all"
     )
-    KIND_FIELD: Text = Field(description="the column of those kinds")
+    KIND_FIELD: Maybe[Text] = Field(description="the column of those kinds")
     titles: Maybe[Text] = Field(
         description="a file of items and their names; by default the dataset's item file"
     )
@@ -467,7 +480,10 @@ class Settings:
         horizon = self.data.horizon
         if seconds is None or horizon == "auto":
             horizon = None if seconds is None else f"{seconds / DAY:g}d"
-        return replace(self, data=self.data.model_copy(update={"horizon": horizon}))
+        return self.with_data(horizon=horizon)
+
+    def with_data(self, **values: object) -> Settings:
+        return replace(self, data=self.data.model_copy(update=values))
 
     def with_threshold(self, lowest_hit: float) -> Settings:
         threshold = {self.data.RATING_FIELD: lowest_hit}

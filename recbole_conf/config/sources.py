@@ -51,6 +51,9 @@ _REPLACED = {
 }
 SUCCESSORS = {key: successor for successor, keys in _REPLACED.items() for key in keys.split()}
 
+# Passing over one of these would give other rows than the user asked for.
+_OF_ROWS = ("eval_args", "user_inter_num_interval", "item_inter_num_interval", "val_interval")
+
 _WITHOUT_SUCCESSOR = {
     "RecBole's multi-process setting": "nproc world_size ip port offset group_offset local_rank",
     "RecBole's setting": (
@@ -155,9 +158,15 @@ def as_recbole_reads(file: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
+def with_all_kinds(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`event_kinds: all` says that every event is a hit, and so that no column holds kinds."""
+    is_all = str(values.get("event_kinds")).strip().lower() == "all"
+    return {**values, "event_kinds": None, "KIND_FIELD": None} if is_all else dict(values)
+
+
 def completed(values: Mapping[str, Any], overall: Mapping[str, Any]) -> dict[str, Any]:
     """The merged values, with what RecBole lets a file leave empty filled in from the defaults `overall`."""
-    values = dict(values)
+    values = with_all_kinds(values)
     if isinstance(negatives := parsed(values[_NEGATIVES]), Mapping):  # a source between may have none
         values[_NEGATIVES] = {**overall[_NEGATIVES], **negatives} if negatives else None
     for key in (*_OPTIONAL_COLUMNS, *_UNUSED_IF_EMPTY):
@@ -171,7 +180,10 @@ def completed(values: Mapping[str, Any], overall: Mapping[str, Any]) -> dict[str
         and "net" in columns
         and "net" not in _names(values["additional_feat_suffix"])
     ):
-        logger.warning("load_col.net is ignored, since no model here reads a social network.")
+        if _names(columns["net"]):
+            raise UserError(
+                "No model here reads a social network. Leave out load_col.net, or add --load_col.net=[]."
+            )
         values["load_col"] = {kind: names for kind, names in columns.items() if kind != "net"}
     return values
 
@@ -199,6 +211,17 @@ def _names(value: object) -> list[str]:
 
 def _is_none(value: object) -> bool:
     return none_if_empty(value) is None or (isinstance(value, str) and value == "none")
+
+
+def refuse_if_of_rows(key: str, value: object) -> None:
+    if SUCCESSORS.get(key, "").partition(".")[0] in _OF_ROWS and str(none_if_empty(value)) not in (
+        "None",
+        "0",
+        "{}",
+    ):
+        raise UserError(
+            f"The setting {key} is of an earlier RecBole, and would change the rows. Use {SUCCESSORS[key]} instead."
+        )
 
 
 def notice_of(key: str) -> str | None:

@@ -34,6 +34,13 @@ def in_seconds(times: np.ndarray, unit: str | None) -> np.ndarray | None:
     return None
 
 
+def from_seconds(seconds: pd.Series, unit: str | None) -> pd.Series:
+    """As times of that unit are written."""
+    if unit == "yyyymmdd":
+        return pd.to_datetime(seconds, unit="s").dt.strftime("%Y%m%d%H%M%S").astype(float)
+    return seconds * float(_SINCE_1970.get(unit or "", 1)) / _LONGER.get(unit or "", 1) if unit else seconds
+
+
 def ticks_a_second(moment: float) -> int | None:
     """1 for a time in seconds since 1970, 1000 for milliseconds, and so on; None if it is plainly none of those."""
     low, high = PLAINLY_DATED

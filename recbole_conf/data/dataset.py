@@ -24,6 +24,7 @@ from recbole_conf.config.types import Interval, Several, Text
 from recbole_conf.data.catalogue import Catalogue, Catalogues
 from recbole_conf.data.events import Events
 from recbole_conf.data.files.grid import FileForm
+from recbole_conf.data.files.meaning import require_one_kind, without_guests
 from recbole_conf.data.files.table import Table, whole_file
 from recbole_conf.data.locate import Location
 from recbole_conf.data.pairs import are_repeated
@@ -53,6 +54,7 @@ class Dataset(StockDataset):
     file_size_list: list[int]
     has_rows = has_dislikes = False
     keep: str | None = None
+    day_first: bool | None = None  # how its dates were written
     n_repeats = 0
     filtered_out: pd.DataFrame | None = None
 
@@ -86,7 +88,7 @@ class Dataset(StockDataset):
         """A copy without `unused_col`, and without the dislikes if the model would take every row for a like."""
         events = self.events()
         if self.has_dislikes and not keeps_dislikes:
-            events = events.take(~(np.asarray(events.ratings) < 1))
+            events = events.without_dislikes()
         dataset: Any = self.holding(events)
         for kind, fields in (self.config["unused_col"] or {}).items():
             if f"{kind}_feat" not in self.feat_name_list or set(fields or ()) & set(self._id_columns(kind)):
@@ -187,8 +189,9 @@ class Dataset(StockDataset):
         super()._load_data(self.location.stem, str(self.location.folder))
         for kind in ("user", "item"):
             if (self.config["load_col"] or {}).get(kind) and vars(self)[f"{kind}_feat"] is None:
-                logger.warning(
-                    "load_col names columns of %s.%s, which is not there.", self.location.stem, kind
+                raise UserError(
+                    f"load_col names columns of {self.location.stem}.{kind}, which is not there. "
+                    f"Add that file, or --load_col.{kind}=[]."
                 )
 
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
@@ -200,6 +203,11 @@ class Dataset(StockDataset):
         for name, part in zip(names, parts, strict=True):
             if set(part) != set(parts[0]):
                 raise UserError(f"{name} and {names[0]} have different columns.")
+        if len(self.location.tables) > 1:  # they were saved apart, perhaps by different programs
+            for field in (self.uid_field, self.iid_field):
+                known = Catalogue.padded(pd.unique(parts[0][field].to_numpy(object)))
+                for name, part in zip(names[1:], parts[1:], strict=True):
+                    part[field] = known.matched(part[field], str(name))
         self.inter_feat = pd.concat([part for part in parts if len(part)], ignore_index=True)
         self.file_size_list = [len(part) for part in parts]
         if (
@@ -233,6 +241,12 @@ class Dataset(StockDataset):
         frame, types = table.read(), table.types
         if not table.is_atomic:
             logger.info("%s", table.describe())
+        if kind == "inter":
+            self.day_first = table.day_first if self.day_first is None else self.day_first
+            if not self.location.is_named or table.settings.guests:
+                frame = without_guests(frame, self.uid_field, table)
+            if not self.location.is_named:
+                require_one_kind(table)
         if kind == "inter" and frame.empty and not self.has_rows:
             raise UserError(f"{table.name} has no rows to read.")
         self.has_rows = True  # a later part of a ready-made split may be empty

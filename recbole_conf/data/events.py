@@ -38,14 +38,14 @@ class Histories:
         """For every event by which a user has had an item: the number of its list, and that item."""
         rows, positions = self.entries()
         if self.are_weights:
-            is_hit = self.weights(positions) >= 1
-            rows, positions = rows[is_hit], positions[is_hit]
+            is_had = np.abs(np.asarray(self.ratings)[positions]) >= 1
+            rows, positions = rows[is_had], positions[is_had]
         return rows, self.items[positions]
 
     def weights(self, positions: np.ndarray) -> np.ndarray:
         """Of these events, in a new array."""
         if self.are_weights and self.ratings is not None:
-            return self.ratings[positions].astype(np.float32)
+            return self.ratings[positions].astype(np.float32).clip(min=0)
         return np.ones(len(positions), np.float32)
 
     def of_items_below(self, limit: int) -> Histories:
@@ -81,6 +81,11 @@ class Queries:
         return self.as_of - self.history.times[positions]
 
 
+def are_dislikes(ratings: np.ndarray, are_weights: bool) -> np.ndarray:
+    """For each of these, in data that has dislikes."""
+    return ratings < (0 if are_weights else 1)
+
+
 def are_likes_and_dislikes(ratings: np.ndarray) -> bool:
     """Whether the levels are 1, and 0, -1 or both. A gap is no level."""
     levels = {level for level in pd.unique(ratings).tolist() if not math.isnan(level)}
@@ -95,7 +100,8 @@ class Events:
         shape: The numbers of users and of items, each with the padding id 0.
         extras: Further columns of the data, by name, which only a model reads.
         as_of: For a history that ends at a moment: that moment. It and `times` are then in seconds.
-        are_weights: Whether `ratings` stand for kinds of event: 1 for a hit, and the weight of any other kind.
+        are_weights: Whether `ratings` stand for kinds of event: 1 for a hit, -1 for one that hides its item, and the
+            weight of any other.
     """
 
     users: np.ndarray
@@ -171,7 +177,7 @@ class Events:
     @cached_property
     def had(self) -> PairSet:
         """The pairs that a user has had. One who only viewed an item has not."""
-        return self.relevant(1) if self.are_weights else self.pairs
+        return self.take(~(np.abs(np.asarray(self.ratings)) < 1)).pairs if self.are_weights else self.pairs
 
     @cached_property
     def last_time(self) -> float:
@@ -187,19 +193,26 @@ class Events:
 
     @cached_property
     def has_dislikes(self) -> bool:
-        """Whether a rating below 1 is a dislike. There are none on a scale such as stars."""
-        return self.ratings is not None and are_likes_and_dislikes(self.ratings)
+        """A rating below 1 is then one, or a kind of event that hides. There are none on a scale such as stars."""
+        if self.ratings is None:
+            return False
+        return bool((self.ratings < 0).any()) if self.are_weights else are_likes_and_dislikes(self.ratings)
+
+    def without_dislikes(self) -> Events:
+        return self.take(~are_dislikes(np.asarray(self.ratings), self.are_weights))
 
     @cached_property
     def disliked(self) -> PairSet:
         """The pairs whose latest rating is a dislike."""
-        return self.rated_below_one() if self.has_dislikes else PairSet.empty(self.shape)
+        return self.last_disliked() if self.has_dislikes else PairSet.empty(self.shape)
 
-    def rated_below_one(self) -> PairSet:
-        """By each pair's latest rating."""
+    def last_disliked(self) -> PairSet:
+        """The same, where the data is known to have dislikes."""
         rated = self.rated
         if rated.times is not None:
             rated = rated.take(np.argsort(np.nan_to_num(rated.times, nan=-np.inf), kind="stable"))
+        if self.are_weights:  # a view neither hides an item nor brings it back
+            rated = replace(rated.take(np.abs(np.asarray(rated.ratings)) >= 1), are_weights=False)
         latest = rated.take(rated.one_for_each_pair("last"))
         return latest.take(~latest.is_hit(1)).pairs
 

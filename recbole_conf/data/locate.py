@@ -7,12 +7,14 @@ import logging
 import re
 import shutil
 import tempfile
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import urlopen
 from zipfile import BadZipFile, ZipFile
@@ -23,6 +25,7 @@ from recbole_conf.config.errors import UserError, suggest
 from recbole_conf.config.files import read_defaults, recbole_folder
 from recbole_conf.config.sections import Settings
 
+_PAUSES = (0.5, 2.0)  # seconds before each further try
 _SITE = "https://files.grouplens.org/datasets/movielens"
 
 # The columns have the names that they have in RecBole's copies.
@@ -116,7 +119,7 @@ def download(url: str, folder: Path, timeout: float, show_progress: bool) -> Non
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".download-", dir=folder.parent) as scratch:
             archive, unpacked = Path(scratch, "archive"), Path(scratch, "files")
-            _fetch(url, archive, timeout, show_progress)
+            _fetch_patiently(url, archive, timeout, show_progress)
             unpacked.mkdir()
             release = RELEASES.get(folder.name)
             if release and (url == release.url or not _has_atomic_files(archive)):
@@ -127,6 +130,21 @@ def download(url: str, folder: Path, timeout: float, show_progress: bool) -> Non
                 unpacked.replace(folder)
     except (OSError, ValueError, EOFError, HTTPException, BadZipFile, zlib.error) as error:
         raise UserError(f"Cannot download {folder.name} from {url}: {error}. {remedy}") from error
+
+
+def _fetch_patiently(url: str, target: Path, timeout: float, show_progress: bool) -> None:
+    """A server that says that the request itself is wrong is not asked again."""
+    for pause in _PAUSES:
+        try:
+            return _fetch(url, target, timeout, show_progress)
+        except (OSError, HTTPException) as error:
+            if url.startswith("file:") or (
+                isinstance(error, HTTPError) and error.code < 500 and error.code != 429
+            ):
+                raise
+            logger.warning("The download failed (%s). Trying again.", error)
+            time.sleep(pause)
+    return _fetch(url, target, timeout, show_progress)
 
 
 def _fetch(url: str, target: Path, timeout: float, show_progress: bool) -> None:

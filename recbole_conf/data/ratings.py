@@ -5,7 +5,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from recbole_conf.config.errors import UserError
 from recbole_conf.config.sections import Settings
 from recbole_conf.data.dataset import Dataset
 from recbole_conf.data.events import are_likes_and_dislikes
+from recbole_conf.data.files.values import as_likes
 from recbole_conf.data.rating_scale import MOST_LEVELS
 
 logger = logging.getLogger(__name__)
@@ -46,11 +46,17 @@ def require_stated_scale(ratings: pd.Series, scale: Sequence[float]) -> None:
         raise UserError(f"{_first(ratings[wrong])} is not on rating_scale {scale}.")
 
 
-def require_plain_scale(ratings: pd.Series, model: str) -> None:
+def require_plain_scale(ratings: pd.Series, field: str, model: str) -> None:
     """Refuse ratings whose range is set by a slip or by a long tail. Every rating would then count as near."""
     levels, counts = np.unique(ratings.to_numpy(float), return_counts=True)
     if len(levels) < 3:
         return
+    if (code := _unrated_code(levels, counts)) is not None:
+        raise UserError(
+            f"{counts[0] / counts.sum():.0%} of the ratings are {code:g}, far more than the levels next to it have, so "
+            f"it looks like a code for 'not rated'. Add --val_interval=\"{{{field}: '({code:g},inf)'}}\" to leave "
+            f"those out, or --rating_scale=[{code:g},{levels[-1]:g}] if it is a rating."
+        )
     for sign in (1, -1):
         if (bound := _last_before_slips(sign * levels[::sign], counts[::sign])) is not None:
             raise UserError(
@@ -67,6 +73,15 @@ def require_plain_scale(ratings: pd.Series, model: str) -> None:
             f"{levels[-1]:g}. Take their logarithm first, state rating_scale if this is the scale, or use a ranking "
             f"model such as UAMF in place of {model}."
         )
+
+
+def _unrated_code(levels: np.ndarray, counts: np.ndarray) -> float | None:
+    """The lowest of the ascending levels, if it is 0 or -1 and does not belong to the others' shape."""
+    if len(levels) < 5 or levels[0] not in (0, -1) or levels[1] <= 0 or counts[0] < 2 * _SLIPS * counts.sum():
+        return None
+    is_apart = levels[1] - levels[0] > 2 * np.median(np.diff(levels[1:]))
+    is_a_spike = counts[0] > 3 * counts[1] and counts[1] < counts[2:].max() and len(levels) <= MOST_LEVELS
+    return float(levels[0]) if is_apart or is_a_spike else None
 
 
 def _last_before_slips(levels: np.ndarray, counts: np.ndarray) -> float | None:
@@ -118,14 +133,14 @@ def as_interval(source: Dataset, settings: Settings) -> Settings:
     logger.info("Keeping the ratings of %s or more, where the highest is %g.", lowest, highest)
     intervals = {**(data.val_interval or {}), field: f"[{lowest},inf)"}
     source.config["val_interval"] = intervals
-    return replace(
-        settings, data=data.model_copy(update={"val_interval": intervals, "min_rating_share": None})
-    )
+    return settings.with_data(val_interval=intervals, min_rating_share=None)
 
 
 def judge_ratings(source: Dataset, settings: Settings, predicts_ratings: bool) -> Settings:
     """Refuse ratings that make no scale. Returns the settings, in which a dislike is no hit."""
     settings = as_interval(source, settings)
+    if settings.data.day_first is None:  # so that later files are read alike
+        settings = settings.with_data(day_first=source.day_first)
     field = settings.data.RATING_FIELD
     if settings.data.event_kinds:
         return _with_kinds(source, settings, predicts_ratings)
@@ -138,7 +153,8 @@ def judge_ratings(source: Dataset, settings: Settings, predicts_ratings: bool) -
         if settings.data.rating_scale:
             require_stated_scale(ratings, settings.data.rating_scale)
         elif predicts_ratings:
-            require_plain_scale(ratings, settings.model)
+            require_plain_scale(ratings, field, settings.model)
+        settings = _with_signs(source, ratings, settings, predicts_ratings)
     source.has_dislikes = field in source.inter_feat and are_likes_and_dislikes(
         source.inter_feat[field].to_numpy()
     )
@@ -148,6 +164,31 @@ def judge_ratings(source: Dataset, settings: Settings, predicts_ratings: bool) -
         "A row rated below 1 is a dislike: no hit, nothing that a ranking model learns to like, and never listed."
     )
     return settings if settings.evaluation.threshold else settings.with_threshold(1.0)
+
+
+def _with_signs(source: Dataset, ratings: pd.Series, settings: Settings, predicts_ratings: bool) -> Settings:
+    """In a user's own file, negative feedback is no hit. A ranking model gets the signs, as likes and dislikes."""
+    data, field = settings.data, settings.data.RATING_FIELD
+    if data.signed_ratings and predicts_ratings:
+        raise UserError(
+            f"With signed_ratings only the ratings' signs are read, and {settings.model} needs them whole."
+        )
+    is_published = source.location.is_named or data.layout == "jester"
+    is_decided = data.signed_ratings is not None or settings.evaluation.threshold or is_published
+    if is_decided or not ratings.min() < 0 < ratings.max() or are_likes_and_dislikes(ratings.to_numpy()):
+        return settings
+    if _unrated_code(*np.unique(ratings.to_numpy(float), return_counts=True)) is not None:
+        return settings
+    if (
+        predicts_ratings
+        or field in (data.val_interval or {})
+        or settings.flat().get("pair_loss") == "ranknet"
+    ):
+        logger.info("A row with a negative rating is no hit. --signed_ratings=False would count it.")
+        return settings.with_threshold(0.0)
+    logger.info("Negative ratings are read as -1, and all others as 1. --signed_ratings=False keeps them.")
+    source.inter_feat[field] = as_likes(source.inter_feat[field])
+    return settings.with_data(signed_ratings=True)
 
 
 def _with_kinds(source: Dataset, settings: Settings, predicts_ratings: bool) -> Settings:
@@ -163,4 +204,5 @@ def _with_kinds(source: Dataset, settings: Settings, predicts_ratings: bool) -> 
         )
     if not (source.inter_feat[settings.data.RATING_FIELD] >= 1).any():
         raise UserError("No event is of a kind that event_kinds names as a hit.")
+    source.has_dislikes = bool((source.inter_feat[settings.data.RATING_FIELD] < 0).any())
     return settings.with_threshold(1.0)

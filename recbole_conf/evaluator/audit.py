@@ -16,6 +16,7 @@ from recbole_conf.data.events import Events
 from recbole_conf.data.files.table import TableSource
 from recbole_conf.evaluator.agreement import VERDICTS, Agreement, agreement, agreement_by
 from recbole_conf.evaluator.formulas import conf_auc, ece
+from recbole_conf.recommender.asked import as_events
 from recbole_conf.recommender.predictions import predicted
 from recbole_conf.recommender.reader import Reader
 from recbole_conf.recommender.recommender import Recommender
@@ -106,12 +107,24 @@ def audited_rows(reader: Reader, source: TableSource, reads_times: bool = True) 
             raise UserError(
                 f"{missing} rows of {name} have no time, so it is unknown whether they come after the run's data."
             )
+        _require_same_clock(reader, rows[rows.passes], name)
         if not (is_audited := task.is_audited(rows, data.users.numbers(rows.user_id), name)).all():
             logger.info("%d of %d events lie in the period that is audited.", is_audited.sum(), len(rows))
         rows = rows[is_audited]
     reader.require_known("user", rows.user_id, name)
     reader.require_known("item", rows.item_id, name)
     return task.outcomes_among(rows[rows.passes], data.names, name)
+
+
+def _require_same_clock(reader: Reader, rows: pd.DataFrame, name: str) -> None:
+    """In another zone, the run's own last events would pass for hits."""
+    task, data = reader.task, reader.data
+    rows = rows.assign(timestamp=task.on_clock(rows.timestamp.to_numpy(), name))
+    pairs = data.users.numbers(rows.user_id), data.items.numbers(rows.item_id)
+    given = as_events(task, rows, pairs, task.history.shape)
+    task.new_among(
+        given.take((given.users > 0) & (given.items > 0)), Events.joined(*task.split.parts.values()), name
+    )
 
 
 def own_lists(recommender: Recommender, k: int, users: np.ndarray | None = None) -> pd.DataFrame:

@@ -60,13 +60,17 @@ class Asked:
         given = as_events(task, rows, (codes, data.items.found(rows["item_id"].to_numpy(object))), shape)
         is_kept = (given.items > 0) & rows["passes"].to_numpy()
         kept = given.take(is_kept)
-        history = task.as_asked(earlier.followed_by(task.new_in_history(kept, earlier)))
+        history = task.as_asked(earlier.followed_by(task.new_among(kept, earlier, "the history")))
 
         everything = Events.joined(held_out, earlier, given)
         if not task.allows_repeats:
             hidden = everything.had
         else:
-            hidden = everything.rated_below_one() if task.history.has_dislikes else PairSet.empty(shape)
+            hidden = (
+                everything.last_disliked()
+                if task.history.has_dislikes or everything.are_weights
+                else PairSet.empty(shape)
+            )
         owners = np.arange(len(ids))
         lacks_time = rows["timestamp"].isna().to_numpy() if "timestamp" in rows else True
         return cls(

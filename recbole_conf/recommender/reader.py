@@ -7,19 +7,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from recbole_conf.config.errors import UserError
+from recbole_conf.config.sources import with_all_kinds
+from recbole_conf.config.types import DAY
 from recbole_conf.data.arrays import Columns
 from recbole_conf.data.catalogue import Catalogue
+from recbole_conf.data.clock import date_of, from_seconds
 from recbole_conf.data.files import columns, values
 from recbole_conf.data.files.grid import FileForm
 from recbole_conf.data.files.input_file import InputFile
 from recbole_conf.data.files.item_table import TitleSource, read_item_ids, read_titles
-from recbole_conf.data.files.table import Table, TableSource, readable
+from recbole_conf.data.files.meaning import require_one_kind, without_guests
+from recbole_conf.data.files.table import Table, TableSource, readable, whole_file
 from recbole_conf.data.files.values import tokens, unwrapped
 from recbole_conf.recommender.asked import Asked
 
@@ -30,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 PairBlock: TypeAlias = pd.DataFrame | Columns  # with `user_id` and `item_id` as text
 _PAIRS_AT_ONCE = 200_000
+_NEAR = 5 * 365 * DAY  # to the run's times, or as much as they span
 FEW_ROWS = 20  # which may well all be of new items
 _USUAL_NAMES = {
     "USER_ID_FIELD": "user_id",
@@ -55,15 +61,29 @@ class Reader:
 
     @cached_property
     def settings(self) -> FileForm:
-        return FileForm.of({**self.recommender.settings.flat(), **_USUAL_FORM, **self.form})
+        if "event_kinds" in self.form and self.task.settings.data.event_kinds:
+            raise UserError(
+                "This run weighs the kinds of event, and so must its later events. Leave out event_kinds."
+            )
+        return FileForm.of({**self.recommender.settings.flat(), **_USUAL_FORM, **with_all_kinds(self.form)})
 
     def events(self, source: TableSource) -> tuple[pd.DataFrame, str]:
         """The rows under the usual column names, with `passes` where `val_interval` keeps one; and the table's name."""
         dataset, filtered = self.data.dataset, self.filtered_fields()
         table, usual = self._table(
-            source, ["rating", "timestamp", *(one for one in filtered if one not in dataset.event_fields)]
+            source if isinstance(source, pd.DataFrame) else whole_file(Path(source).expanduser()),
+            ["rating", "timestamp", *(one for one in filtered if one not in dataset.event_fields)],
         )
-        rows = self.data.names.respelt(table.read().rename(columns=usual))
+        rows = table.read().rename(columns=usual)
+        require_one_kind(table)
+        if (
+            table.settings.guests is not None
+            or self.data.users.numbers(rows.user_id.mode()).min(initial=1) == 0
+        ):
+            rows = without_guests(rows, "user_id", table)
+        rows = self.data.names.matched(rows, table.name)
+        if table.has_dates:
+            rows["timestamp"] = from_seconds(rows.timestamp, self.task.settings.data.time_unit)
         if rows.empty:
             raise UserError(f"{table.name} has no events.")
         if "timestamp" in rows and rows.timestamp.isna().all():
@@ -86,7 +106,20 @@ class Reader:
             self.require_plausible(rows.rating.to_numpy(float), name)
         if "timestamp" in rows and self.task.history.times is not None:
             rows = rows.assign(timestamp=self.task.on_clock(rows.timestamp.to_numpy(), name))
+            self.require_near(rows.timestamp.to_numpy(float), name)
         return rows, name
+
+    def require_near(self, times: np.ndarray, name: str) -> None:
+        """A time in another unit, or with a mistyped year, would make all the user's other events look ancient."""
+        if not (clock := self.task.own_clock) or (seconds := self.task.in_seconds(times)) is None:
+            return
+        first, last, _ = clock
+        reach = max(last - first, _NEAR)
+        if len(far := seconds[(seconds < first - reach) | (seconds > last + reach)]):
+            raise UserError(
+                f"A time of {name} is {date_of(far[0])}, far from the run's, which go from {date_of(first)} to "
+                f"{date_of(last)}. Write the times as the run's data did, or make a new run."
+            )
 
     def filtered_fields(self) -> list[str]:
         """Those of an event by which the run keeps it. A filter of the time only ended the run's data."""
@@ -125,7 +158,7 @@ class Reader:
         self.recommender.setup.require_histories()
         rows, _ = self.events_to_add(history)
         if users is not None:
-            ids = self.data.users.respelt(users)
+            ids = self.data.users.matched(pd.Series(users, dtype=object), "users").to_numpy()
             if len(absent := ids[~pd.Index(ids).isin(rows.user_id)]):
                 raise UserError(f"Only the history's users get lists, and '{absent[0]}' is not among them.")
             rows = rows[rows.user_id.isin(ids)]
@@ -168,11 +201,13 @@ class Reader:
         table, usual = self._table(origin := readable(source), [])
         if columns.matches(table.names, "confidence", None):
             table, usual = self._table(origin, ["confidence"])
-        lists = self.data.names.respelt(table.read().rename(columns=usual)).drop_duplicates(
+        lists = self.data.names.matched(table.read().rename(columns=usual), table.name).drop_duplicates(
             ["user_id", "item_id"]
         )
         if len(lists) and "known" not in table.names:  # our own lists may all be of strangers
             self.require_known("user", lists.user_id, table.name)
+        if len(lists):
+            self.require_known("item", lists.item_id, table.name)
         if "confidence" not in lists:
             return lists
         stated = values.numbers(lists.confidence, table.place)
@@ -197,7 +232,8 @@ class Reader:
         """0 stands for an unknown item. `name` is the option's."""
         if isinstance(source, str | PathLike | pd.DataFrame):
             source = read_item_ids(source, self.settings, self.data.items)
-        numbers = self.data.items.found(ids := _distinct_ids(source, "item"))
+        ids = _distinct_ids(source, "item")
+        numbers = self.data.items.numbers(self.data.items.matched(pd.Series(ids, dtype=object), name))
         if name == "items" and not numbers.any():
             own = self.data.items.ids[1]
             cause = (

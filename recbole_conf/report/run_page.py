@@ -104,7 +104,8 @@ def run_page(result: RunResult, curves: Curves, examples: pd.DataFrame, titles: 
         thresholds=list(map(_threshold_cells, curves.get("thresholds", []))),
         windows=_window_rows(curves["windows"]) if curves.get("windows") else [],
         examples=[
-            _list_cells(str(user), rows, titles) for user, rows in examples.groupby("user_id", sort=False)
+            _list_cells(number, rows, titles)
+            for number, (_, rows) in enumerate(examples.groupby("user_id", sort=False), 1)
         ],
         data=_data_rows(result["data"]),
         stages=list(stages(result["test"])),
@@ -143,7 +144,8 @@ def _window_rows(windows: WindowSeries) -> list[list[str]]:
     return rows
 
 
-def _list_cells(user: str, rows: pd.DataFrame, titles: Mapping[str, str]) -> TextTable:
+def _list_cells(number: int, rows: pd.DataFrame, titles: Mapping[str, str]) -> TextTable:
+    """It names no user, since the page is passed around."""
     cells = [
         [
             str(row.item_id),
@@ -153,7 +155,7 @@ def _list_cells(user: str, rows: pd.DataFrame, titles: Mapping[str, str]) -> Tex
         ]
         for row in rows.itertuples()
     ]
-    return TextTable(f"User {user}", ["Item", *(["Title"] if titles else []), "Confidence", "Hit"], cells)
+    return TextTable(f"List {number}", ["Item", *(["Title"] if titles else []), "Confidence", "Hit"], cells)
 
 
 def _data_rows(data: DataSummary) -> list[list[str]]:

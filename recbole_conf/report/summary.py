@@ -61,6 +61,7 @@ class RunResult(TypedDict, total=False):
     calibration: dict[str, object]
     reliability: dict[str, list[dict[str, float]]]
     training: TrainingRecord
+    finished: float
     format_version: int
     sha256: dict[str, str]
 

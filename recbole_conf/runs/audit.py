@@ -98,7 +98,7 @@ def audit_run(
         recommender = _with_new_rating_calibrator(recommender, fold) if of_ratings else recommender
     settings = recommender.settings
     target = replace(settings, run=settings.run.model_copy(update={"output_dir": str(output_dir)}))
-    with folder.claim(target, "audit", last_file=None if recalibrate else "audit.json") as path:
+    with folder.claim(target, "audit", [run.path], last_file=None if recalibrate else "audit.json") as path:
         write_audit(path, audit, recalibrate)
         if recalibrate and fold:
             _save_recalibrated(path, run, recommender, len(fold.relevant) if judges_own_lists else None)

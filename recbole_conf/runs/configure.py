@@ -25,6 +25,7 @@ from recbole_conf.config.sources import (
     completed,
     merged,
     notice_of,
+    refuse_if_of_rows,
     stock_model_keys,
     with_current_negatives,
 )
@@ -82,6 +83,7 @@ def resolve(files: Sequence[str | PathLike[str]], *overrides: Mapping[str, objec
     strict = merged(overrides).keys()
     for key in others:
         with problems.gathering():
+            refuse_if_of_rows(key, values[key])
             _warn_or_refuse(key, spec, accepted, is_strict=key in strict)
     values |= {key: parsed(values[key]) for key in passed_on}
     for key in sorted(UNPICKLING.keys() & declared):

@@ -60,13 +60,14 @@ def execute(
         if not (workers.are_here or setup.members or len(plan.stages) > 2):
             logger.warning("This run is no forecast and no stack, so it has nothing to send to the cluster.")
         data_digest = state_digest([data_state(served.data, served.task.split), list(plan.other_rows)])
-        with folder.claim(settings, fingerprint(settings, data_digest + check(plan))) as path:
+        identity = fingerprint(settings, data_digest + check(plan))
+        sources = list(dict.fromkeys([*served.data.dataset.sources, *title_files]))
+        with folder.claim(settings, identity, private_as=sources) as path:
             require_ratings(setup, served.data.dataset)
             require_memory(setup, served.data.events)
             _note_unrated(setup, served.task.split)
             with deterministic(settings.run.reproducibility):
                 findings = carry_out(plan, setup, Site(path, workers, watch))
-            sources = list(dict.fromkeys([*served.data.dataset.sources, *title_files]))
             return write_run(path, plan, findings, titles, sources, watch)
 
 

@@ -6,15 +6,17 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
+from recbole_conf.calibration.calibration import Case
+from recbole_conf.calibration.learning import Learning
 from recbole_conf.config import global_state, patches
 from recbole_conf.config.errors import UserError
 from recbole_conf.config.global_state import deterministic
 from recbole_conf.config.own_code import as_source, is_source
-from recbole_conf.data.catalogue import Catalogue
 from recbole_conf.data.data import Data
 from recbole_conf.data.events import Events
 from recbole_conf.data.files.item_table import TitleSource
@@ -63,7 +65,7 @@ def update_run(
     more = MoreEvents.read(reader := Reader(old.recommender, form), events)
     more = replace(more, data=more.data.with_titles(reader.titles(titles, more.data.items)))
     calibration, audit = followed(old.recommender, more.task, old.audit_title)
-    before = old.recommender.calibrated(calibration)
+    before = _with_history_calibrators(old.recommender.calibrated(calibration))
     recommender = _refitted(before, more, old.result["training"]) if refit else _moved_on(before, more)
 
     record: dict[str, object] = {
@@ -77,7 +79,9 @@ def update_run(
         verdict=old.result["verdict"] | verdicts_on_windows(calibration),
         updates=[*old.result["updates"], record],
     )
-    with folder.appearing_whole(output_dir) as path:
+    sources = [] if isinstance(events, pd.DataFrame) else [Path(events).expanduser().absolute()]
+    result["sources"] = list(dict.fromkeys([*old.result.get("sources", ()), *map(str, sources)]))
+    with folder.appearing_whole(output_dir, private_as=[old.path, *sources]) as path:
         old.copy_tables(path)
         number = len(list(old.path.glob("split/update-*.tsv"))) + 1
         write_table(path / f"split/update-{number}.tsv", more.data.names.frame(more.added))
@@ -85,6 +89,18 @@ def update_run(
             write_audit(path, audit, is_recalibrated=True)
         saved = save_run(path, recommender, result, old.curves)
     return replace(saved, path=output_dir)
+
+
+def _with_history_calibrators(old: Recommender) -> Recommender:
+    """An update scores users by their histories. A run that never measured that does so now, on its validation rows."""
+    if "usual" in old.calibration.cases or not (old.setup.is_folded_in and old.scorer.calibrators):
+        return old
+    if old.data.is_ahead_of_model or (fold := old.task.stored_fold(old.data.users)) is None:
+        return old
+    learning, bare = Learning.of([fold], usual_in=fold), old.scorers.of_histories
+    sample = learning.sample_histories(bare, replace(fold, task=old.task), is_folded_in=True)
+    sample = learning.reranked(sample, old.scorer.scorer.reranker, get_args(Case))
+    return old.calibrated(learning.for_serving(old.calibration, [sample], old.scorer.ratings))
 
 
 def _moved_on(old: Recommender, more: MoreEvents) -> Recommender:
@@ -160,7 +176,6 @@ class MoreEvents:
         task.check_update(rows, name)
         if len(rows) > FEW_ROWS:
             reader.require_known("item", rows.item_id, name)
-        _require_same_spelling(old.users, rows.user_id, name)
         if task.settings.data.linked_items_only:  # a new item has no place in the run's graph
             rows = rows[old.items.numbers(rows.item_id) > 0]
         passes = rows.passes.to_numpy()
@@ -168,7 +183,7 @@ class MoreEvents:
         shape = len(users), len(items)
         given = as_events(task, rows, (users.numbers(rows.user_id), items.numbers(rows.item_id)), shape)
         earlier = replace(Events.joined(*task.split.parts.values()), shape=shape)
-        added = task.without_repeats(given.take(passes).not_in(earlier), earlier)
+        added = task.new_among(given.take(passes), earlier, name)
         task = task.followed_by(added, left_out=given.take(~passes & (given.users > 0) & (given.items > 0)))
 
         counts = {
@@ -184,14 +199,3 @@ class MoreEvents:
         return cls(
             Data(task.split.learned, users, items, old.dataset, is_ahead_of_model=True), task, added, counts
         )
-
-
-def _require_same_spelling(users: Catalogue, ids: pd.Series, name: str) -> None:
-    """Known users in another letter case would all pass for new ones, and the old ones for gone."""
-    if len(ids) > FEW_ROWS and not users.numbers(ids).any():
-        own = {one.casefold(): one for one in users.ids[1:]}
-        if len(twins := ids[ids.str.casefold().isin(own)]) > len(ids) / 2:
-            raise UserError(
-                f"The run knows no user of {name}, such as '{twins.iloc[0]}'. "
-                f"Its own are written like '{own[twins.iloc[0].casefold()]}'."
-            )

@@ -21,6 +21,7 @@ from recbole_conf.evaluator.agreement import failure_in
 from recbole_conf.runs.store.folder import RESULT
 from recbole_conf.runs.store.saved import open_run
 from recbole_conf.server.answers import Answers
+from recbole_conf.server.connections import LimitedConnection
 from recbole_conf.server.endpoints import application
 from recbole_conf.server.guard import TOKEN_VARIABLE, require_token
 from recbole_conf.server.newest_run import NewestRun
@@ -32,13 +33,23 @@ _SECONDS_TO_FINISH = 10  # when the server stops, for requests that are under wa
 
 
 def serve_run(
-    path: Path, host: str, port: int, threads: int, held_out: bool, model: str | None, calibrator: str | None
+    path: Path,
+    host: str,
+    port: int,
+    threads: int,
+    held_out: bool,
+    model: str | None,
+    calibrator: str | None,
+    use_gpu: bool,
 ) -> None:
     """Answer requests until the process is told to stop."""
     token = os.environ.get(TOKEN_VARIABLE) or None
     require_token(host, token)
     with tuned_process(threads):
-        run = NewestRun(path, partial(warm_answers, held_out=held_out, model=model, calibrator=calibrator))
+        run = NewestRun(
+            path,
+            partial(warm_answers, held_out=held_out, model=model, calibrator=calibrator, use_gpu=use_gpu),
+        )
         server = http_server(application(run, token))
         with listener(host, port) as bound, run.watching(_SECONDS_BETWEEN_LOOKS), suppress(KeyboardInterrupt):
             address = f"[{host}]" if ":" in host else host
@@ -59,9 +70,13 @@ def tuned_process(threads: int) -> Iterator[None]:
 
 
 def warm_answers(
-    folder: Path, held_out: bool = False, model: str | None = None, calibrator: str | None = None
+    folder: Path,
+    held_out: bool = False,
+    model: str | None = None,
+    calibrator: str | None = None,
+    use_gpu: bool = True,
 ) -> Answers:
-    run = open_run(folder, model, use_gpu=True, calibrator=calibrator)
+    run = open_run(folder, model, use_gpu, calibrator=calibrator)
     for subject in run.result["verdict"]:
         if failure := failure_in(run.result["verdict"], subject):
             logger.warning("%s: %s", subject.capitalize(), failure)
@@ -84,6 +99,7 @@ def http_server(app: FastAPI) -> uvicorn.Server:
     """It logs no request."""
     config = uvicorn.Config(
         app,
+        http=LimitedConnection,
         log_config=None,
         access_log=False,
         lifespan="off",

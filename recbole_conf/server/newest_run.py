@@ -1,12 +1,15 @@
 """Following a path to the newest run that it leads to."""
 
 import gc
+import json
 import logging
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from recbole_conf.config.errors import UserError
@@ -19,9 +22,14 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, order=True)
 class RunStamp:
-    """A finished run as it is on the disk. `files` changes if one is replaced, or is still being copied."""
+    """A finished run as it is on the disk.
 
-    finished_at: int
+    Attributes:
+        order: When it says that it was finished, and how many updates it has. Copying a folder changes neither.
+        files: They change if one is replaced, or is still being copied.
+    """
+
+    order: tuple[float, int]
     folder: Path
     files: tuple[tuple[int, int, int], ...]
 
@@ -31,10 +39,21 @@ def _stamp(folder: Path) -> RunStamp | None:
     try:
         folder = Path(os.path.realpath(folder))
         paths = [folder / name for name in (MODEL, DATA, CURVES)]
-        files = [(folder / RESULT).stat(), *(path.stat() for path in paths if path.exists())]
+        stats = [(folder / RESULT).stat(), *(path.stat() for path in paths if path.exists())]
+        files = tuple((one.st_ino, one.st_size, one.st_mtime_ns) for one in stats)
+        return RunStamp(_order(folder / RESULT, files[0]), folder, files)
     except OSError:
         return None
-    return RunStamp(files[0].st_mtime_ns, folder, tuple((f.st_ino, f.st_size, f.st_mtime_ns) for f in files))
+
+
+@lru_cache(maxsize=4096)
+def _order(result: Path, version: tuple[int, int, int]) -> tuple[float, int]:
+    """One that cannot be read could be the newest. `version` tells when to read the file again."""
+    try:
+        recorded = json.loads(result.read_bytes())
+        return float(recorded.get("finished", 0)), len(recorded.get("updates", ()))
+    except (ValueError, TypeError, AttributeError):
+        return math.inf, 0
 
 
 def finished_runs(path: Path) -> list[RunStamp]:
@@ -48,7 +67,7 @@ def finished_runs(path: Path) -> list[RunStamp]:
 
 
 class NewestRun:
-    """Holds the `answers` of the newest run that opens. A request reads that once, so it meets one run only."""
+    """Holds the `answers` of the newest run. A request reads that once, so it meets one run only."""
 
     answers: Answers
 
@@ -60,11 +79,17 @@ class NewestRun:
             raise UserError(f"{path} is neither a finished run nor a folder that holds one.")
         self.refresh()
         if self._served is None:
-            raise UserError(f"No run at {path} can be served.")
+            raise UserError(f"The latest run at {path} cannot be served. Mend or remove it, or name another.")
 
     def refresh(self) -> None:
+        """It never goes back to an older run of a folder. Only a path that leads to one run can do that."""
+        is_one_run = _stamp(self._path) is not None
         for stamp in finished_runs(self._path):
-            if stamp == self._served or (self._failed.get(stamp.folder) != stamp and self._take_up(stamp)):
+            if stamp == self._served or (
+                self._served and stamp.order < self._served.order and not is_one_run
+            ):
+                return
+            if (self._failed.get(stamp.folder) != stamp and self._take_up(stamp)) or not self._served:
                 return
 
     @contextmanager
@@ -89,7 +114,7 @@ class NewestRun:
             answers = self._load(stamp.folder)
         except Exception as error:  # whatever is wrong with this run, the old one must go on serving
             earlier = self._failed.get(stamp.folder)
-            if earlier is None or earlier.finished_at != stamp.finished_at:
+            if earlier is None or earlier.files[0] != stamp.files[0]:
                 is_a_bug = not isinstance(error, UserError)
                 logger.error("Cannot serve %s: %s", stamp.folder, error, exc_info=is_a_bug)
             self._failed[stamp.folder] = stamp

@@ -8,8 +8,8 @@ import pandas as pd
 
 from recbole_conf.config.errors import UserError
 from recbole_conf.data.clock import PLAINLY_DATED, date_of
-from recbole_conf.data.files.times import as_numbers
-from recbole_conf.data.files.values import kind_weights
+from recbole_conf.data.files.times import read_times
+from recbole_conf.data.files.values import as_likes, kind_weights
 from recbole_conf.recommender.asked import Asked
 from recbole_conf.recommender.reader import PairBlock, Reader
 from recbole_conf.server.schemas import SentEvent, SentPair, SentUserEvent
@@ -60,7 +60,8 @@ class SentValues(Reader):
         if not (kinds := self.task.settings.data.event_kinds):
             if any(event.kind is not None for event in events):
                 raise UserError("This run has no event_kinds, so an event of the history takes no kind.")
-            return np.array([event.rating for event in events], float)
+            ratings = pd.Series([event.rating for event in events], dtype=float)
+            return (as_likes(ratings) if self.task.settings.data.signed_ratings else ratings).to_numpy()
         if any(event.kind is None or event.rating is not None for event in events):
             raise UserError(f"Each event of the history needs a kind ({', '.join(kinds)}) and no rating.")
         return kind_weights(
@@ -87,9 +88,10 @@ class SentValues(Reader):
         if not np.isnan(numbers).all():
             # Only then can seconds be mixed with milliseconds.
             if np.nanmax(numbers) > 20 * np.nanmin(numbers):
-                as_numbers(pd.Series(numbers, name="timestamp"), None, _PLACE)
+                read_times(pd.Series(numbers, name="timestamp"), _PLACE)
             numbers = self.task.on_clock(numbers, _NAME)
-        return np.where(np.isnan(dates), numbers, dates)
+        self.require_near(times := np.where(np.isnan(dates), numbers, dates), _NAME)
+        return times
 
     def _passes(self, ratings: np.ndarray) -> np.ndarray:
         """Whether the run's `val_interval` keeps each event."""

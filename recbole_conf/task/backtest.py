@@ -25,6 +25,7 @@ _WEEK = 7 * DAY
 _LONGEST_SILENCE = 0.1  # before the last scores, as a share of the horizon
 _LEAST_SLACK, _MOST_SLACK = 0.02, 0.1  # of the horizon, by which the events may start late or end early
 _LONGEST_PAUSE = 1 / 3  # of the horizon
+_SLOWER_PAUSE, _SLOWER_RUN = 3, 6  # times the slowest before: a stray row, and several
 _STRAY_SHARE = 0.01  # the most rows that can be slips of the time
 
 
@@ -58,10 +59,7 @@ class Backtest:
             length = float(np.diff(moments[-fewest - 1 :]).min())
         else:
             length = longest_horizon(span, step) or DAY
-        reason = (
-            why_too_short(span, length) or why_uneven(step, length) or why_end_is_stray(seconds, step, length)
-        )
-        if reason:
+        if reason := why_too_short(span, length) or why_uneven(step, length):
             raise NoForecast(reason)
         if moments:
             *cut_offs, end = _far_enough_apart(moments, length, fewest + 1, most + 1)
@@ -156,17 +154,30 @@ def why_uneven(step: float, horizon: float) -> str | None:
     return f"the times move in steps of {span_in_words(step)}, and {span_in_words(horizon)} is no multiple of that"
 
 
-def why_end_is_stray(seconds: np.ndarray, step: float, horizon: float) -> str | None:
-    """A mistyped late time would make a long silence of the last windows, and so every confidence far too low."""
+def stray_end(seconds: np.ndarray, step: float, horizon: float) -> float | None:
+    """The moment after which only a few rows follow, far more slowly than any so many came before.
+
+    They would make a long silence of the last windows, and so every confidence far too low.
+    """
     times = np.sort(seconds[~np.isnan(seconds)])
-    late = times[-int(_STRAY_SHARE * len(times)) - 2 :]
-    # The longest pause of late.
-    usual = max(np.diff(times[len(times) // 2 : 1 - len(late)]).max(initial=0), step)
-    if not len(pauses := np.flatnonzero(np.diff(late) > max(horizon / 4, 3 * usual))):
+    most = int(_STRAY_SHARE * len(times)) + 1
+    usual, late = times[len(times) // 2 : -most], times[-most - 1 :]
+    if len(usual) <= most:
         return None
+    for count in np.unique(np.geomspace(1, most, 12).astype(int)):
+        slowest = max((usual[count:] - usual[:-count]).max(), step) * (
+            _SLOWER_PAUSE if count == 1 else _SLOWER_RUN
+        )
+        if len(slow := np.flatnonzero(late[count:] - late[:-count] > max(horizon / 4, slowest))):
+            pauses = np.diff(late[slow[0] : slow[0] + count + 1])
+            return float(late[slow[0] + np.argmax(pauses > pauses.max() / 2)])
+    return None
+
+
+def about_stray_end(seconds: np.ndarray, moment: float) -> str:
     return (
-        f"nothing happens from {date_of(late[pauses[0]])} to {date_of(late[pauses[0] + 1])}, and only "
-        f"{len(late) - pauses[0] - 1} rows follow; mend or remove those if their times are wrong"
+        f"After {date_of(moment)} only {np.count_nonzero(seconds > moment)} rows follow, up to "
+        f"{date_of(np.nanmax(seconds))}. The days between would pass for misses. Mend or remove those rows"
     )
 
 

@@ -27,6 +27,7 @@ from recbole_conf.data.pairs import PairSet
 from recbole_conf.task import features
 from recbole_conf.task.features import ItemFeatures
 from recbole_conf.task.folds import Fold
+from recbole_conf.task.overlap import are_dates_alone, are_known, resolution_of
 from recbole_conf.task.plan import HistoryUse, Plan
 from recbole_conf.task.split import Split
 
@@ -69,6 +70,7 @@ class Task(ABC):
     is_of_what_follows: Whether the event is about what users do after the last of their history.
     spans_fits: Whether one calibrator serves several fits, whose scores do not compare.
     speaks_of_hidden_pairs: Whether a pair that no list may hold has a confidence all the same.
+    has_events_alike: Whether a user may take an item twice in one moment.
     speaks_of_ratings: Whether a rating model's predictions are about ratings, and not about this event.
     refits_on_update: Whether an update trains the model again, unless it is told not to.
     trust_in_latest: The share of the latest window's error by which the level of confidence is corrected.
@@ -85,6 +87,7 @@ class Task(ABC):
     is_of_what_follows: ClassVar[bool] = False
     spans_fits: ClassVar[bool] = False
     speaks_of_hidden_pairs: ClassVar[bool] = True
+    has_events_alike: ClassVar[bool] = False
     speaks_of_ratings: ClassVar[bool] = True
     refits_on_update: ClassVar[bool] = False
     trust_in_latest: ClassVar[float] = 0.0
@@ -273,9 +276,31 @@ class Task(ABC):
         """Refuse events that would mislead the run."""
         return
 
-    def new_in_history(self, given: Events, earlier: Events) -> Events:
-        """Those of a request's events that join its users' `earlier` ones."""
-        return self.without_repeats(given.not_in(earlier), earlier)
+    def in_seconds(self, times: np.ndarray) -> np.ndarray | None:
+        """From the run's clock; None if its times are no dates."""
+        return in_seconds(times.astype(float), self.settings.data.time_unit)
+
+    @cached_property
+    def own_clock(self) -> tuple[float, float, int] | None:
+        """The first and the last second of the run's events, and their resolution; None if they are not dated."""
+        times = np.concatenate(
+            [[], *(part.times for part in self.split.parts.values() if part.times is not None)]
+        )
+        own = self.in_seconds(times[~np.isnan(times)]) if not np.isnan(times).all() else None
+        return None if own is None else (float(own.min()), float(own.max()), resolution_of(own))
+
+    def new_among(self, given: Events, earlier: Events, name: str) -> Events:
+        """Those of the given events that are not among their users' `earlier` ones, nor were sent twice."""
+        clock, none = self.own_clock, earlier.take(np.zeros(0, int))
+        if not (clock and len(given)) or (seconds := self.in_seconds(np.asarray(given.times))) is None:
+            return self.without_repeats(given.not_in(earlier, self.has_events_alike), earlier)
+        if not (self.has_events_alike or are_dates_alone(seconds)):  # where two alike are a true repeat
+            given = given.not_in(none)
+            seconds = self.in_seconds(np.asarray(given.times))
+        own = replace(earlier, times=self.in_seconds(np.asarray(earlier.times))) if len(earlier) else earlier
+        if own.times is not None:
+            given = given.take(~are_known(replace(given, times=seconds), own, clock[2], clock[1], name))
+        return self.without_repeats(given, earlier)
 
     def without_repeats(self, later: Events, earlier: Events) -> Events:
         """Those of `later` that the run would have kept, had it read them with `earlier`."""
@@ -336,6 +361,10 @@ class Task(ABC):
     @abstractmethod
     def later_fold(self, names: Catalogues, rows: pd.DataFrame) -> Fold:
         """The run's history, with the audited rows as its outcomes. Calibrators that learn from it serve its task."""
+
+    def stored_fold(self, users: Catalogue) -> Fold | None:
+        """The one that the calibrators learned from, if the run still has it and its model has not seen it."""
+        return None
 
     # Suites
 

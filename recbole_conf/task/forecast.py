@@ -25,7 +25,9 @@ from recbole_conf.task.backtest import (
     FEWEST_WINDOWS,
     Backtest,
     NoForecast,
+    about_stray_end,
     step_of,
+    stray_end,
     why_interrupted,
     why_too_thin,
 )
@@ -93,6 +95,10 @@ class Forecast(WithinHorizon):
             raise NoForecast("eval_args.mode samples candidates, and a forecast ranks all items")
         data = settings.data
         backtest = Backtest.of(seconds, str(data.horizon), data.windows, source.location.moments)
+        if (moment := stray_end(seconds, step_of(seconds), backtest.horizon)) is not None:
+            written = source.inter_feat[source.time_field][seconds <= moment].max()
+            flag = f"--val_interval=\"{{{source.time_field}: '(-inf,{written}]'}}\""
+            raise UserError(f"{about_stray_end(seconds, moment)}, or leave them out with {flag}.")
         log = EventLog(source, seconds, settings.with_horizon(backtest.horizon), backtest.end)
         chain = cls._windows(log, backtest)
         backtest = replace(backtest, cut_offs=backtest.cut_offs[-len(chain) :])

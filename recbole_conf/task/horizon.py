@@ -17,14 +17,13 @@ from recbole_conf.data.catalogue import Catalogue
 from recbole_conf.data.clock import date_of, in_seconds, span_in_words
 from recbole_conf.data.events import Events, Queries
 from recbole_conf.task import features
-from recbole_conf.task.backtest import step_of, why_not_covered
+from recbole_conf.task.backtest import about_stray_end, step_of, stray_end, why_not_covered
 from recbole_conf.task.base import EventRecord, Period
 from recbole_conf.task.features import ItemFeatures
 from recbole_conf.task.later import LaterBatch
 
 _POPULAR_MEMORY = 0.25  # in horizons
 _LAST_SECOND = 2.5e11
-_FEW_ROWS, _STRAY_EVENTS = 20, 5
 
 
 class WithinHorizon(LaterBatch):
@@ -83,6 +82,9 @@ class WithinHorizon(LaterBatch):
     def last_time(self) -> float:
         return self.as_of
 
+    def in_seconds(self, times: np.ndarray) -> np.ndarray:
+        return times
+
     def on_clock(self, times: np.ndarray, name: str) -> np.ndarray:
         if (seconds := in_seconds(times.astype(float), self.settings.data.time_unit)) is None:
             raise UserError(f"The times of {name} are not dates, as those of the run's data are.")
@@ -98,15 +100,15 @@ class WithinHorizon(LaterBatch):
         usual_pause = 3 * np.diff(own[len(own) // 2 :]).max(initial=0)
         before, after = np.r_[own[0], times[times < own[0]]], np.r_[self.as_of, times[times > self.as_of]]
         for moments in (np.sort(before), np.sort(after)):
-            limits = np.full(len(moments) - 1, max(self.horizon, usual_pause))
-            if len(moments) > _FEW_ROWS:  # a few stray events are suspect after a shorter silence
-                limits[-_STRAY_EVENTS:] = max(self.horizon / 4, usual_pause)
-            if len(pauses := np.flatnonzero(np.diff(moments) > limits)):
+            if len(pauses := np.flatnonzero(np.diff(moments) > max(self.horizon, usual_pause))):
                 start, end = map(date_of, moments[pauses[0] : pauses[0] + 2])
                 raise UserError(
                     f"Nothing happens from {start} to {end}. Add the events of that time to {name}, "
                     "or mend its times that lie beyond the silence."
                 )
+        whole = np.r_[np.asarray(self.history.times), times[times > self.as_of]]
+        if (moment := stray_end(whole, step_of(whole), self.horizon)) is not None and moment >= self.as_of:
+            raise UserError(f"{about_stray_end(whole, moment)}, or add the missing events to {name}.")
 
     def without_repeats(self, later: Events, earlier: Events) -> Events:
         """Every event counts."""

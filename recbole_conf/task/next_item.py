@@ -29,7 +29,7 @@ class NextItem(OnSplit):
     """Each held-out row is predicted from all of its user's rows before it."""
 
     name = kind = "next"
-    is_of_what_follows = True
+    is_of_what_follows = has_events_alike = True
 
     @classmethod
     def plan(cls, source: Dataset, settings: Settings, use: HistoryUse) -> Plan | None:
@@ -67,10 +67,6 @@ class NextItem(OnSplit):
 
     def about_strangers(self) -> str:
         return "Its confidence is the share of all users whose next item it was."
-
-    def new_in_history(self, given: Events, earlier: Events) -> Events:
-        """A sequence may have one item twice in one moment."""
-        return self.without_repeats(given.not_in(earlier, may_repeat=True), earlier)
 
     def _first_or_last(self, later: Events, is_repeat: np.ndarray) -> Events:
         later = later.take(~is_repeat)

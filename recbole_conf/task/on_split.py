@@ -80,6 +80,9 @@ class OnSplit(Task):
         """Validation knows nothing of the test rows."""
         return self._fold(self.split.train, self.split.valid, users, stream=0)
 
+    def stored_fold(self, users: Catalogue) -> Fold | None:
+        return None if self.split.is_refitted or not len(self.split.valid) else self.valid_fold(users)
+
     @abstractmethod
     def test_fold(self, users: Catalogue) -> Fold: ...
 

@@ -178,6 +178,8 @@ def _splitter(settings: Settings, dataset: Dataset) -> Splitter:
         return splitters.LeaveOneOut(rule.LS)
     if rule.KF:
         return splitters.KFold(*rule.KF)
+    if rule.AT:
+        return splitters.AtDates(rule.AT, settings.data.time_unit)
     if rule.TS:
         return splitters.AtOneMoment(rule.TS)
     return splitters.ByRatio(rule.RS) if group_by == "user" else splitters.ByOverallRatio(rule.RS)

@@ -11,6 +11,7 @@ import torch
 from recbole.data.dataset import Dataset
 
 from recbole_conf.config.errors import UserError
+from recbole_conf.data.clock import date_of, in_seconds
 from recbole_conf.data.events import Events
 from recbole_conf.data.pairs import grouping_order
 
@@ -181,6 +182,32 @@ class AtOneMoment(Splitter):
             *_by_user(events.users, rows[~late], lambda size: [int(size * train / (1 - test))]),
             rows[late],
         ]
+
+
+@dataclass
+class AtDates(Splitter):
+    """The validation rows start at the first of two ISO `dates`, and the test rows at the second."""
+
+    dates: Sequence[str]
+    time_unit: str | None
+    follows_order = False
+
+    def divide(self, events: Events, order: Order) -> list[np.ndarray]:
+        if (seconds := in_seconds(required_times(events).astype(float), self.time_unit)) is None:
+            raise UserError(
+                "A split at dates needs times that are dates. Say what they count, with time_unit."
+            )
+        rows = order.of(events)
+        parts = np.searchsorted(
+            [pd.Timestamp(date).timestamp() for date in self.dates], seconds[rows], "right"
+        )
+        if len(np.unique(parts)) < 3:
+            span = f"{date_of(seconds.min())} to {date_of(seconds.max())}"
+            raise UserError(f"The dates of the split leave a part with no rows. The times run from {span}.")
+        logger.warning(
+            "The test rows are of another time than the validation rows, so confidence is only rough."
+        )
+        return [rows[parts == part] for part in range(3)]
 
 
 @dataclass

@@ -52,7 +52,9 @@ class Visit(WithinHorizon):
 
     def sentence(self, latest: float | None = None, by_history: bool = False) -> str:
         kinds = self.settings.data.event_kinds or {}
-        start = "come" if any(weight != "hit" for weight in kinds.values()) else "take anything"
+        start = (
+            "come" if any(weight not in ("hit", "hide", 0) for weight in kinds.values()) else "take anything"
+        )
         sentence = chance_that(
             f"{self._taking_in_words} during their next visit{self._hit_in_words}, "
             f"given that they have one {self._period_in_words(latest)}"

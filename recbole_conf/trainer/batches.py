@@ -41,6 +41,10 @@ class Batches:
 
     def __iter__(self) -> Iterator[Interaction]:
         order = epoch_order(self.size, self.generator) if self.config["shuffle"] else torch.arange(self.size)
+        if self.events.are_weights and (weights := self.columns.get(self.config["RATING_FIELD"])) is not None:
+            ends = weights[order].double().cumsum(0)  # each row comes as often as its kind of event weighs
+            draws = torch.rand(self.size, generator=self.generator, dtype=torch.float64) * ends[-1]
+            order = order[torch.searchsorted(ends, draws)]
         for rows in order.split(self.step):
             batch = {field: values.index_select(0, rows) for field, values in self.columns.items()}
             yield self.dataset.join(Interaction(self._extend(batch))).to(self.config["device"])

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_conf.data.events import Events
 from recbole_conf.model.pairwise import GaussianHead
 from recbole_conf.trainer.gradient import Loss, Trainer
 from recbole_conf.trainer.kernels.pairwise import KNOTS_A_UNIT, REACH, Scratch, Weights, train
@@ -32,6 +33,8 @@ class CompiledTrainer(Trainer):
         triples, bounds = draw_triples(
             seen.counts, seen.items, seen.shape[1], len(train_data), seed, torch.get_num_threads()
         )
+        if train_data.events.are_weights:
+            triples, bounds = _by_weight(triples, bounds, train_data.events)
         total, stride, steps = 0.0, self.average.stride(len(train_data)), len(bounds) - 1
         for first in range(0, steps, stride):
             own = bounds[first : first + stride + 1]
@@ -84,3 +87,11 @@ class CompiledTrainer(Trainer):
         return tuple(
             Weights._make([*map(as_matrix, self.optimizer.tensors(one)), float(penalty)]) for one in weights
         )
+
+
+def _by_weight(triples: np.ndarray, bounds: np.ndarray, rows: Events) -> tuple[np.ndarray, np.ndarray]:
+    """Each triple stays with the chance that its kind of event weighs."""
+    weights = np.zeros(len(rows.pairs))
+    weights[rows.pairs.position(rows.users, rows.items)] = rows.ratings
+    is_kept = np.random.random(len(triples)) < weights[rows.pairs.position(triples[:, 0], triples[:, 1])]
+    return triples[is_kept], np.unique(np.r_[0, np.cumsum(is_kept)][bounds])

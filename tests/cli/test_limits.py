@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Li
 CAPPED = """
 import resource, sys, psutil
 from recbole_conf.cli import main
-if "--model=EASE" in sys.argv:
+if {"--model=EASE", "recommend"} & set(sys.argv):
     import recbole_conf.runs.execute
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2 * 10**9,) * 2)
 sys.exit(main(sys.argv[1:]))

@@ -24,16 +24,13 @@ def read(tmp_path):
     ("line", "warning"),
     [
         ("neg_sampling: {uniform: 4}", "Use train_neg_sample_args"),
-        ("eval_setting: TO_LS,uni100", "Use eval_args"),
-        ("min_user_inter_num: 5", "Use user_inter_num_interval"),
-        ("lowest_val: {rating: 3}", "Use val_interval"),
+        ("min_user_inter_num: 0", "Use user_inter_num_interval"),
         ("nproc: 2", "nproc has no effect"),
         ("source_domain: {dataset: a}", "RecBole-CDR"),
         ("n_heads: 2", "BPR has no setting n_heads"),
         ("my_note: 1", "no setting 'my_note'"),
         ("u_embedding_size: 1", "no setting 'u_embedding_size'"),
         ("eval_args: {split_valid: 1}", "no key 'split_valid'"),
-        ("load_col: {net: [a, b]}", "load_col.net"),
         ("gpu_id: '0,1'", "GPU 0"),
         ("epochs: 7\nepochs: 300", "line 2: epochs is set twice"),
     ],
@@ -41,6 +38,21 @@ def read(tmp_path):
 def test_what_does_nothing_gets_a_warning_and_changes_nothing(read, caplog, line, warning):
     assert read(line).flat() == read("").flat()
     assert warning in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("eval_setting: TO_LS,uni100", "Use eval_args"),
+        ("split_ratio: [0.6, 0.2, 0.2]", "Use eval_args.split"),
+        ("min_user_inter_num: 5", "Use user_inter_num_interval"),
+        ("lowest_val: {rating: 3}", "Use val_interval"),
+        ("load_col: {net: [a, b]}", "Leave out load_col.net"),
+    ],
+)
+def test_what_would_have_changed_the_rows_is_refused(read, line, remedy):
+    with pytest.raises(UserError, match=remedy):
+        read(line)
 
 
 def test_no_setting_in_use_is_said_to_do_nothing():

@@ -63,7 +63,8 @@ def server(data, rows, monkeypatch):
             name = self.path[1:-4]
             asked.append(name)
             body = bodies.get(name, good)
-            self.send_response(404 if name == "absent" else 200)
+            is_busy = name == "busy" and asked.count(name) < 3
+            self.send_response(404 if name == "absent" else 503 if is_busy else 200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body[:100] if name in ("cut", "stalled") else body)
@@ -72,8 +73,9 @@ def server(data, rows, monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        names = ("good", "cut", "stalled", "absent", *bodies)
+        names = ("good", "busy", "cut", "stalled", "absent", *bodies)
         urls = {name: f"http://127.0.0.1:{http.server_port}/{name}.zip" for name in names}
+        monkeypatch.setattr(locate, "_PAUSES", (0, 0))
         monkeypatch.setattr(locate, "known_urls", lambda: urls)
         for name in RELEASES.keys() & bodies.keys():
             stand_in = replace(RELEASES[name], url=urls[name], md5=hashlib.md5(bodies[name]).hexdigest())
@@ -98,6 +100,13 @@ def test_a_failed_download_leaves_nothing_and_says_where_the_files_go(server, na
     with pytest.raises(UserError, match=f"Put the atomic files in .*{name}, so that it holds {name}.inter"):
         split_of(name, download_timeout=0.3)
     assert not list(Path("dataset").iterdir())
+
+
+def test_a_download_is_tried_again_unless_the_file_is_not_there(server):
+    assert len(split_of("busy").train)
+    with pytest.raises(UserError, match="404"):
+        split_of("absent")
+    assert server == ["busy"] * 3 + ["absent"]
 
 
 def test_movielens_comes_from_its_publisher_and_the_rest_from_recboles_list():

@@ -53,7 +53,7 @@ def test_a_view_has_its_weight_in_a_history_and_erases_no_purchase(run):
     [
         ({"event_kinds": {"purchase": "hit", "veiw": 0.2, "scroll": 0}}, "does not name the kind 'View'"),
         ({"event_kinds": {"view": 0.2}}, "a kind that is a hit"),
-        ({"event_kinds": KINDS | {"view": 2}}, "hit, or a weight"),
+        ({"event_kinds": KINDS | {"view": 2}}, "hit, hide, or a weight"),
         ({"KIND_FIELD": "sort"}, "KIND_FIELD"),
         ({"model": "MF"}, "MF needs them"),
     ],

@@ -88,7 +88,7 @@ def test_play_counts_are_for_ranking_models(run, rows):
 def test_the_run_prints_each_levels_share(run, rows, caplog):
     rows.loc[rows.index[::4], "rating"] = 0
     with caplog.at_level("INFO"):
-        run("Biases", rows)
+        run("Biases", rows, rating_scale=[0, 5])
     assert "Ratings: 0 (25.0%), 1 (" in caplog.text
 
 

@@ -62,7 +62,7 @@ def test_every_form_gives_the_rows_of_the_clean_file(halves, as_dataset, tmp_pat
         found = parts(halves.set_axis(SHEET, axis=1))
     else:
         WRITERS[name](halves, tmp_path / name)
-        found = parts(tmp_path / name)
+        found = parts(tmp_path / name, encoding="cp1252" if name == "german.csv" else None)
     pd.testing.assert_frame_equal(found[2], clean[2])
 
 

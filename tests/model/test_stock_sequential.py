@@ -163,6 +163,8 @@ def test_a_batch_of_single_events_has_a_loss_and_gradients(name):
     ],
 )
 def test_what_a_model_lacks_is_named(run, as_dataset, name, settings, cause):
+    if name not in MODELS:
+        pytest.skip("RecBole 1.2.0 lacks it")
     write_side_files(ROWS, data := as_dataset(ROWS))
     data.with_suffix(".rel").unlink()
     with pytest.raises(UserError, match=re.escape(cause)):

@@ -81,7 +81,9 @@ def test_a_fit_stays_possible_and_axes_follow_tiny_confidences():
 
 
 def test_a_held_out_runs_page_agrees_with_its_tables(run):
-    rows = made_up_rows(200).assign(user_id=lambda rows: "<i>" + rows.user_id)
+    rows = made_up_rows(200).assign(
+        user_id=lambda rows: "<i>" + rows.user_id, item_id=lambda rows: "<i>" + rows.item_id
+    )
     done = run("EASE", rows, report=True)
     lists, verdict = read_table(done, "topk"), done.result["verdict"]["lists"]
     assert [verdict["stated"], verdict["observed"]] == pytest.approx(
@@ -90,7 +92,12 @@ def test_a_held_out_runs_page_agrees_with_its_tables(run):
     page = (done.path / "report.html").read_text("utf-8")
     assert page.index(verdict["comparison"]) < page.index("<svg")
     assert verdict["conclusion"] in result_table(done.result, 4)
-    assert "User &lt;i&gt;u" in page and "<i>" not in page and not re.search(r'(src|href)="(?!#)', page)
+    assert (
+        "List 1" in page
+        and "&lt;i&gt;u" not in page
+        and "<i>" not in page
+        and not re.search(r'(src|href)="(?!#)', page)
+    )
 
     data = done.result["data"]
     assert (data["users"], data["events"]) == (200, len(rows))

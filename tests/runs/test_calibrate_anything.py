@@ -119,7 +119,8 @@ def test_scores_from_earlier_moments_give_the_ordinary_forecast(run):
     asked = recbole_conf.calibrate(popularity, log, items=items, horizon="10d", windows=4, **QUIET)
     read = recbole_conf.calibrate(table(log.timestamp.max() - 10 * DAY * np.arange(5)), log, **QUIET)
     assert read.result["event"] == asked.result["event"] == ordinary.result["event"]
-    assert read.metrics == pytest.approx(asked.metrics)
+    for key, value in asked.metrics.items():  # rounding decides which errors tie in a rank correlation
+        assert read.metrics[key] == pytest.approx(value, rel=1e-3 if "spearman" in key else 1e-6)
     assert read.metrics["stated_ratio@10"] == pytest.approx(ordinary.metrics["stated_ratio@10"], abs=0.05)
 
     # Uneven moments, and a log that goes on after the last: what follows it changes nothing.

@@ -50,3 +50,13 @@ def test_a_run_with_the_simplest_calibrators_repeats_its_own_table(name, table):
     old = recbole_conf.load(FOLDER / name)
     saved = read_table(old, table)
     np.testing.assert_allclose(old.predict(saved).confidence, saved.confidence, atol=1e-5)
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_an_update_keeps_the_confidence_at_its_level(stored, refit):
+    old = recbole_conf.load(stored / "UAMF")
+    before = old.recommend(held_out=True)
+    later = before.head(3)[["user_id", "item_id"]].assign(rating=4)
+    after = recbole_conf.load(old.update(later, "new", refit=refit).path).recommend(held_out=True)
+    assert after.confidence.notna().all()
+    assert after.confidence.mean() == pytest.approx(before.confidence.mean(), rel=0.15)

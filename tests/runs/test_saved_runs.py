@@ -1,15 +1,17 @@
 import json
+import os
 import shutil
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import tiny_sequential, write_graph
+from support import made_up_log, tiny_sequential, write_graph
 from test_run import ItemBias
 
 import recbole_conf
 from recbole_conf import UserError
+from recbole_conf.cli import main
 from recbole_conf.trainer import checkpoint
 
 SEQUENTIAL = ("SASRecPlus", "BERT4Rec")
@@ -103,3 +105,21 @@ def test_another_run_neither_takes_over_nor_destroys_an_interrupted_one(run, int
     with pytest.raises(UserError, match="interrupted run with other settings"):
         run(output_dir="out", seed=1)
     assert Path("out/checkpoint-fit.safetensors").exists()
+
+
+def test_an_error_keeps_the_finished_work(run, monkeypatch):
+    def refuse(*_):
+        raise UserError("Mend one file.")
+
+    monkeypatch.setattr("recbole_conf.runs.execute.write_run", refuse)
+    with pytest.raises(UserError, match="Mend one"):
+        run("Pop", made_up_log(), output_dir="out", windows=3)
+    assert len(list(Path("out").glob("checkpoint-*-done.safetensors"))) == 3
+
+
+def test_what_a_killed_command_began_to_write_is_removed(run):
+    abandoned, in_use = (Path(f".lists.tsv.{process}.partial") for process in (999_999_999, os.getppid()))
+    for path in (abandoned, in_use):
+        path.touch()
+    assert main(["recommend", str(run("Pop").path), "--output=lists.tsv"]) == 0
+    assert (abandoned.exists(), in_use.exists()) == (False, True)

@@ -7,6 +7,7 @@ import logging
 import queue
 import re
 import shutil
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +28,7 @@ from support import DAY, START, made_up_log, made_up_rows
 import recbole_conf
 from recbole_conf.cli import main, serving_commands
 from recbole_conf.config.errors import UserError
-from recbole_conf.server import listening, schemas
+from recbole_conf.server import connections, listening, schemas
 from recbole_conf.server.endpoints import application
 from recbole_conf.server.guard import TOKEN_VARIABLE, require_token
 from recbole_conf.server.newest_run import NewestRun
@@ -329,10 +330,35 @@ def test_a_damaged_run_is_logged_once_and_taken_up_when_it_is_whole(runs, tmp_pa
     assert run.answers.health().model == "UAMF"
     [error] = [record.getMessage() for record in caplog.records if record.levelno == logging.ERROR]
     assert "is damaged" in error
-    assert NewestRun(tmp_path, listening.warm_answers).answers.health().model == "UAMF"
+    with pytest.raises(UserError, match="The latest run"):
+        NewestRun(tmp_path, listening.warm_answers)
     shutil.copy(runs / "kinds/model.safetensors", tmp_path / "new")
     run.refresh()
     assert run.answers.health().model == "DAN"
+
+
+def test_the_latest_run_is_by_its_own_record_and_none_before_it_comes_back(runs, tmp_path):
+    shutil.copytree(runs / "kinds", tmp_path / "a")
+    shutil.copytree(
+        runs / "forecast", tmp_path / "b", copy_function=shutil.copyfile
+    )  # older, with newer files
+    run = NewestRun(tmp_path, listening.warm_answers)
+    assert run.answers.health().model == "DAN"
+    shutil.rmtree(tmp_path / "a")
+    run.refresh()
+    assert run.answers.health().model == "DAN"
+
+
+def test_long_headers_and_stalled_clients_are_cut_off(runs, monkeypatch):
+    monkeypatch.setattr(connections, "SECONDS_FOR_A_REQUEST", 0.5)
+    with serving(runs / "kinds", TOKEN) as ask:
+        start = b"POST /recommend HTTP/1.1\r\nHost: localhost\r\n"
+        for sent, answer in ((start + b"X: " + b"x" * 2**16, b"HTTP/1.1 400"), (start, b""), (b"", b"")):
+            with socket.create_connection(("127.0.0.1", ask.args[0]), timeout=20) as client:
+                client.sendall(sent)
+                assert client.recv(12) == answer
+        many = {"user": "u1", "exclude": [f"item-{n}" for n in range(20_000)]}
+        assert ask("/recommend", many, Authorization=f"Bearer {TOKEN}", X="x" * 60_000)[0] == 200
 
 
 def test_without_a_token_only_a_local_host_header_is_answered(servers):

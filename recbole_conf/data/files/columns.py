@@ -9,18 +9,24 @@ from recbole_conf.config.errors import UserError, suggest
 _USUAL = {
     "USER_ID_FIELD": (
         "userid",
-        "uid customerid reviewerid memberid visitorid householdid householdkey clientid accountid buyerid shopperid",
+        "uid customerid reviewerid memberid visitorid householdid householdkey clientid accountid buyerid shopperid"
+        " personid",
         "user customer reviewer member critic visitor client",
         "username customername",
     ),
     "ITEM_ID_FIELD": (
         "itemid",
         "iid movieid productid bookid artistid jokeid songid trackid businessid animeid asin isbn",
-        "parentasin sku skuid stockcode productcode itemcode articleid gameid videoid",
+        "parentasin sku skuid stockcode productcode itemcode articleid gameid videoid contentid",
         "item movie film product book artist song",
         "title",
     ),
-    "RATING_FIELD": ("rating", "ratings userrating bookrating starrating stars overall score", "label liked"),
+    "RATING_FIELD": (
+        "rating",
+        "ratings userrating bookrating starrating stars overall score",
+        "label liked",
+        "eventvalue",
+    ),
     "TIME_FIELD": (
         "timestamp",
         "unixreviewtime datetime ratedat ts",
@@ -39,6 +45,10 @@ _KIND_NAMES = (
     "eventtype",
     "eventkind event eventname action actiontype behavior behaviortype behaviour",
     "kind type",
+)
+_LIKE_A_TIME = re.compile(r"time|date|(?:^|[\W_])(?:at|on|dt|ts)$|[a-z](?-i:At|On|Dt|Ts)$", re.IGNORECASE)
+_OF_ANOTHER_TIME = re.compile(
+    r"birth|dob|releas|publish|premier|launch|signup|regist|join|since|expir|updat|modif"
 )
 _NAMES_FOR_IDS = ("title", "username", "customername")
 _LIKE_AN_ID = re.compile(r"(id|code|sku|asin|isbn|key|number)$")
@@ -76,15 +86,24 @@ def is_like_an_id(name: str) -> bool:
     return bool(_LIKE_AN_ID.search(_folded(name)))
 
 
-def kind_column(source: object, names: Sequence[str], field: str) -> int:
+def is_like_a_time(name: str) -> bool:
+    return bool(_LIKE_A_TIME.search(name))
+
+
+def is_of_another_time(name: str) -> bool:
+    """Whether its dates are of the user or the item, and not of the event."""
+    return bool(_OF_ANOTHER_TIME.search(_folded(name)))
+
+
+def kind_column(names: Sequence[str], field: str | None) -> int | None:
     """The position of the column that says what kind of event a row is."""
     folded = [_folded(name) for name in names]
-    for group in _KIND_NAMES if _folded(field) == _KIND_NAMES[0] else (_folded(field),):
+    for group in (
+        () if field is None else _KIND_NAMES if _folded(field) == _KIND_NAMES[0] else (_folded(field),)
+    ):
         if len(found := [place for place, name in enumerate(folded) if name in group.split()]) == 1:
             return found[0]
-    raise UserError(
-        f"event_kinds needs one column of kinds, and {source} has {', '.join(names[:30])}. KIND_FIELD names it."
-    )
+    return None
 
 
 def locate_columns(

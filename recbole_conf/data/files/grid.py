@@ -53,7 +53,7 @@ class FileForm:
     ITEM_ID_FIELD: str
     RATING_FIELD: str
     TIME_FIELD: str
-    KIND_FIELD: str
+    KIND_FIELD: str | None
     LABEL_FIELD: str
     encoding: str | None
     field_separator: str
@@ -61,6 +61,9 @@ class FileForm:
     layout: str
     columns: Sequence[str] | None
     time_format: str | None
+    day_first: bool | None
+    signed_ratings: bool | None
+    guests: Sequence[str] | None
     event_kinds: Mapping[str, float | str] | None
 
     @classmethod
@@ -154,15 +157,17 @@ def _json_lines(text: TextFile) -> Grid:
             for key, value in found.items()
         }
 
-    blocks = ({number: record(number, line) for number, line in lines} for lines in text.line_blocks())
-    first = next(blocks)
-    heads = list(dict.fromkeys(key for found in first.values() for key in found))
+    def blocks() -> Iterator[dict[int, dict[str, object]]]:
+        return ({number: record(number, line) for number, line in lines} for lines in text.line_blocks())
+
+    # Any line may be the first with some key, so the file is read twice.
+    heads = list(dict.fromkeys(key for block in blocks() for found in block.values() for key in found))
 
     def frame(records: dict[int, dict[str, object]]) -> pd.DataFrame:
         cells = [[found.get(key) for key in heads] for found in records.values()]
         return pd.DataFrame(cells, list(records), range(len(heads)), object)
 
-    return Grid(heads, map(frame, chain([first], blocks)), "JSON Lines", "line")
+    return Grid(heads, map(frame, blocks()), "JSON Lines", "line")
 
 
 def _adjacency(text: TextFile, omissions: Omissions) -> Iterator[pd.DataFrame]:
@@ -213,7 +218,7 @@ def _delimited(text: TextFile, settings: FileForm, is_header: IsHeader) -> Grid:
             )
         if layout == "matrix" and separator != " ":
             width = len(rows[skipped])  # an empty cell at the end is an item that was not rated
-    form = text.file.sheet or f"{text.encoding.replace('_', '-')} text, split at {separator!r}"
+    form = text.file.sheet or f"{text.encoding} text, split at {separator!r}"
     grid = Grid(found and found[2], text.cells(separator, skipped, width), f"{form}, with {note}", "line")
     grid.omissions.add("above the table", [n + 1 for n in above if any(split_line(lines[n], separator))])
     grid.repeated_header = found[2][:2] if found and width > 1 else None

@@ -108,6 +108,7 @@ class InputFile:
         try:
             self.check_size(sum(member.file_size for member in ZipFile(source).infolist()))
             first, *others = openpyxl.load_workbook(source, read_only=True, data_only=True).worksheets
+            first.reset_dimensions()  # the size that a sheet states may be out of date
             self.sheet = f"the sheet '{first.title}'"
             if others:  # so that any message shows it, should the data be in another
                 self.name += f" (the first of its {len(others) + 1} sheets)"

@@ -125,14 +125,13 @@ def read_item_ids(
 
 def _one_on_each_line(table: ItemTable, text: TextFile) -> list[str]:
     lines = {number: line.strip() for block in text.line_blocks() for number, line in block}
+    values.require_readable(list(lines.values()))
     is_known = table.items.found(np.array(list(lines.values()), object)) > 0
     spelling = "".join(table.items.ids[1:])
     # What the run's own ids hold, such as the comma of a title, parts no columns. In a workbook it is quoted.
     separators = [one for one in table.separators if one not in spelling or (text.file.sheet and one == ",")]
     ids, crowded = [], {}
     for (number, line), known in zip(lines.items(), is_known, strict=True):
-        if "\0" in line:
-            raise UserError(f"{table.name} is not text. Save it as UTF-8, with one id on each line.")
         cells = [line] if known else _filled_cells(line, separators)
         if len(cells) > 1:
             crowded[number] = cells

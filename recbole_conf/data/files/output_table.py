@@ -9,19 +9,17 @@ import pandas as pd
 import pyarrow
 from pyarrow import parquet
 
-from recbole_conf.config.errors import UserError
+from recbole_conf.config.errors import UserError, spelt_out
 from recbole_conf.data.files.input_file import COMPRESSIONS
 from recbole_conf.data.files.writing import redirecting, significant, table_blocks, table_bytes
 
 Blocks = Iterable[pd.DataFrame]
 
 _TEXTS = ("user_id", "item_id", "title")
-_ROWS_IN_A_SHEET = 2**20
+_ROWS_IN_A_SHEET, _LETTERS_IN_A_CELL = 2**20, 32_767
 _LIKE_A_FORMULA = re.compile(r"^(?![-+]?[\d.]+$)(?='*[-=+@])")
 
 _DIGITS = 4
-# Those that move the cursor, start an escape sequence, end a line or turn the direction of writing.
-_CONTROLS = re.compile(r"[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def write_output(path: Path, blocks: Blocks) -> None:
@@ -84,22 +82,28 @@ def _write_workbook(stream: IO[bytes], blocks: Blocks) -> None:
     def cell(value: object) -> object:
         if not isinstance(value, str):
             return None if pd.isna(value) else value
-        # The format spells a control character as _x000D_, and so must spell the start of that spelling too.
-        text = WriteOnlyCell(
-            sheet,
-            re.sub(
-                r"[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[\dA-Fa-f]{4}_)", lambda m: f"_x{ord(m[0]):04X}_", value
-            ),
-        )
+        text = WriteOnlyCell(sheet, _escaped(value))
         text.data_type = "s"  # and never a formula
         return text
 
     rows = list(_rows_of_a_sheet(blocks))
+    for text in (value for row in rows for value in row if isinstance(value, str)):
+        if len(_escaped(text)) > _LETTERS_IN_A_CELL:
+            raise UserError(
+                f"'{text[:40]}...' is too long for a sheet's cell. Write .csv, .tsv or .parquet instead."
+            )
     book = Workbook(write_only=True)
     sheet = book.create_sheet()
     for row in rows:
         sheet.append(list(map(cell, row)))
     book.save(stream)
+
+
+def _escaped(text: str) -> str:
+    """The format spells a control character as _x000D_, and so must spell the start of that spelling too."""
+    return re.sub(
+        r"[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[\dA-Fa-f]{4}_)", lambda m: f"_x{ord(m[0]):04X}_", text
+    )
 
 
 def _rows_of_a_sheet(blocks: Blocks) -> Iterator[tuple[object, ...]]:
@@ -132,7 +136,7 @@ def write_for_terminal(stream: IO[bytes], blocks: Iterable[pd.DataFrame]) -> Non
 
 def _shown(value: object) -> str:
     if isinstance(value, str):
-        return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), value)
+        return spelt_out(value)
     if pd.isna(value):
         return ""
     return significant(value, _DIGITS) if isinstance(value, float) else str(value)

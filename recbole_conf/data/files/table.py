@@ -16,6 +16,7 @@ from recbole_conf.data.files.input_file import InputFile
 
 TableSource: TypeAlias = pd.DataFrame | str | PathLike[str]
 
+MOST_KINDS = 50
 _BYTES_FOR_A_ROW = 100  # in a run, at its peak
 _GUARDED = re.compile(r"^'(?='*[-=+@])")  # how a CSV file keeps a spreadsheet from taking text for a formula
 
@@ -56,6 +57,14 @@ class Table:
         fields = list(dict.fromkeys([*ids, *((rating, time) if wanted is None else wanted)]))
         fields = [field for field in fields if field in ids or field not in unwanted]
         self.places, self.clock = self._locate(fields, sample)
+        self.has_dates = False  # this and the next as `read` finds them
+        self.day_first: bool | None = None
+        self.kinds: dict[
+            str, str
+        ] = {}  # those met in a column of kinds that no setting reads, by their lower case
+        self._of_kinds = (
+            None if settings.event_kinds else columns.kind_column(self.names, settings.KIND_FIELD)
+        )
         if wanted is None:
             taken = set(self.places.values()) - set(columns.matches(self.names, settings.LABEL_FIELD, None))
             rest = {name: n for n, name in enumerate(self.names) if name and n not in taken}
@@ -89,12 +98,17 @@ class Table:
         omissions, header = self.grid.omissions, self.grid.repeated_header
         for cells in self.grid.blocks:
             if header:
-                is_header = (cells[0].to_numpy() == header[0]) & (cells[1].to_numpy() == header[1])
+                is_header = cells[0].to_numpy() == header[0]
+                is_header[is_header] = [cell.strip() == header[1] for cell in cells[1][is_header]]
                 omissions.add("repeating the header", cells.index[is_header])
                 cells = cells[~is_header]
             frame = pd.DataFrame(
                 {field: self._convert(field, cells[place]) for field, place in self.places.items()}
             )
+            if self._of_kinds not in (None, *self.places.values()) and len(self.kinds) <= MOST_KINDS:
+                self.kinds |= {
+                    kind.casefold(): kind for kind in values.distinct_texts(cells[self._of_kinds])[1] if kind
+                }
             if self.clock is not None:
                 frame[times.OF_DAY] = cells[self.clock]
             if needs_ids and (lacking := frame[self.ids].isna().any(axis=1)).any():
@@ -110,7 +124,10 @@ class Table:
         for field, codebook in self.codebooks.items():
             frame[field] = codebook.categorical(frame[field])
         if (field := self.settings.TIME_FIELD) in frame:
-            frame[field] = times.as_numbers(frame[field], self.settings.time_format, self.place)
+            read = times.read_times(
+                frame[field], self.place, self.settings.time_format, self.settings.day_first
+            )
+            frame[field], self.has_dates, self.day_first = read
         if times.OF_DAY in frame:
             frame[field] = times.with_clock(frame[field], frame.pop(times.OF_DAY), self.place)
         return frame
@@ -140,9 +157,37 @@ class Table:
             self.name, names, [f for f in fields if f != rating or not has_kinds], self.roles
         )
         if has_kinds:  # their weights take the place of the ratings
-            places[rating] = columns.kind_column(self.name, names, self.settings.KIND_FIELD)
+            if (of_kinds := columns.kind_column(names, self.settings.KIND_FIELD)) is None:
+                raise UserError(
+                    f"event_kinds needs one column of kinds, and {self.name} has {', '.join(names[:30])}. "
+                    "KIND_FIELD names it."
+                )
+            places[rating] = of_kinds
+        if time in fields and time not in places and not self.is_atomic:
+            places |= (
+                dict.fromkeys([time], found)
+                if (found := self._dated_column(places, sample)) is not None
+                else {}
+            )
         needs_clock = len(clocks) == 1 and time in places and times.are_bare_dates(sample[places[time]])
         return places, clocks[0] if needs_clock else None
+
+    def _dated_column(self, places: dict[str, int], sample: pd.DataFrame) -> int | None:
+        """The one that its values show to hold the events' times, whatever it is called."""
+        found = [
+            place
+            for place, name in enumerate(self.names)
+            if name and place not in places.values() and not columns.is_of_another_time(name)
+            if times.are_written_dates(sample[place])
+            or (columns.is_like_a_time(name) and times.are_dated(sample[place]))
+        ]
+        if len(found) > 1:
+            rivals = " and ".join(f"'{self.names[place]}'" for place in found)
+            raise UserError(
+                f"In {self.name}, the columns {rivals} could each be the time. "
+                f'Name one, as in --TIME_FIELD="{self.names[found[0]]}", or go without: --TIME_FIELD=None.'
+            )
+        return found[0] if found else None
 
     def _convert(self, field: str, cells: pd.Series) -> pd.Series:
         kind, cells = self.types[field], cells.rename(field)
@@ -157,7 +202,12 @@ class Table:
             return cells if self.settings.time_format else times.whole_numbers(cells)
         if field == self.settings.RATING_FIELD and self.settings.event_kinds and len(self.ids) == 2:
             return values.kind_weights(cells, self.settings.event_kinds, self.place)
-        return values.numbers(cells, self.place)
+        found = values.numbers(cells, self.place)
+        return (
+            values.as_likes(found)
+            if field == self.settings.RATING_FIELD and self.settings.signed_ratings
+            else found
+        )
 
     def _by_position(self, sample: pd.DataFrame) -> list[str]:
         """User, item, rating and time, unless `columns` says otherwise or the third holds times."""
@@ -168,12 +218,24 @@ class Table:
                     f"columns has {len(stated)} names, and {self.name} {sample.shape[1]} columns. "
                     "Name any that is not wanted skip."
                 )
-            return [
-                {"user": user, "item": item, "rating": rating, "time": time}.get(name, "") for name in stated
-            ]
+            fields = {
+                "user": user,
+                "item": item,
+                "rating": rating,
+                "time": time,
+                "kind": self.settings.KIND_FIELD,
+            }
+            return [fields.get(name) or "" for name in stated]
         width = sample.shape[1]
         if not 2 <= width <= 4:
             raise layout_remedy(self.name, width)
+        if dated := [place for place in (0, 1) if times.are_written_dates(sample[place])]:
+            order = ["user", "item", *["skip"] * (width - 3)]
+            order.insert(dated[0], "time")
+            raise UserError(
+                f"{self.name} has no header, and dates in column {dated[0] + 1}. "
+                f"Say what its columns are, as in --columns=[{','.join(order)}]."
+            )
         is_time_third = (
             width > 2 and times.are_dated(sample[2]) and not (width == 4 and times.are_dated(sample[3]))
         )

@@ -2,8 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,16 @@ OF_DAY = "time of day"  # the name of that column until it is added to the date
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-]\d")
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_WRITTEN_DATE = re.compile(
+    r"(?:\d{4}([/.-])[01]?\d\1[0-3]?\d|[0-3]?\d([/.-])[0-3]?\d\2\d{4}|[0-3]?\d/[0-3]?\d/\d\d"
+    rf"|[0-3]?\d[ -]{_MONTH}[ -]\d{{2,4}}|{_MONTH} [0-3]?\d,? \d{{4}})(?:,?[ T]\d.{{0,30}})?",
+    re.IGNORECASE,
+)
 _NAMED_OFFSET = re.compile(r" ?(?:GMT|UTC) ?([-+])(\d\d?):?(\d\d)?( \(.*\))?$")
+_NAMED_ZONE = re.compile(r":\d\d(?: ?[AP]M)? (?!UTC|GMT|[AP]M\b)([A-Z]{2,5})\b")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d($|[ T][\d:.]+ ?(Z|[-+][\d:]+)?$)")
+_OTHER_COLUMN = "Name the column of times with TIME_FIELD, or go without: --TIME_FIELD=None."
 _STATE_THE_FORMAT = "State the format, as in --time_format=%d/%m/%Y."
 
 
@@ -46,8 +56,14 @@ def are_dated(sample: pd.Series) -> bool:
     return all(re.search(r"\d[/.-]\d\d?[/.-]\d|[A-Za-z]{3}.*\d\d", text) for text in texts)
 
 
+def are_written_dates(sample: pd.Series) -> bool:
+    """Whether these cells are dates, and not numbers, which could as well be ids."""
+    texts = _texts(sample)
+    return bool(texts) and all(_WRITTEN_DATE.fullmatch(text) for text in texts)
+
+
 def whole_numbers(cells: pd.Series) -> pd.Series:
-    """Whole numbers at once, which is the usual case; anything else waits for `as_numbers`."""
+    """Whole numbers at once, which is the usual case; anything else waits for `read_times`."""
     if types.is_object_dtype(cells):
         with suppress(ValueError, OverflowError):
             return pd.Series(
@@ -56,16 +72,39 @@ def whole_numbers(cells: pd.Series) -> pd.Series:
     return cells
 
 
-def as_numbers(cells: pd.Series, stated_format: str | None, place: str) -> pd.Series:
-    """Numbers as they are, and dates as seconds since 1970. Dates with no zone are taken as UTC."""
+class Times(NamedTuple):
+    """Attributes:
+    numbers: As they were written, or for dates the seconds since 1970.
+    day_first: Whether dates had the day before the month; None if they had neither first.
+    """
+
+    numbers: pd.Series
+    are_dates: bool = False
+    day_first: bool | None = None
+
+
+def read_times(
+    cells: pd.Series, place: str, stated_format: str | None = None, day_first: bool | None = None
+) -> Times:
+    """Dates with no zone are taken as UTC. `day_first` decides only where the dates themselves do not.
+
+    Times that are ISO dates or numbers since 1970 are read as such, if they do not fit the `stated_format`.
+    """
     if types.is_integer_dtype(cells) and not cells.hasnans and not stated_format:
-        return _in_one_unit(cells.astype(np.int64), place)
+        return Times(_in_one_unit(cells.astype(np.int64), place))
     if types.is_datetime64_any_dtype(cells):
-        return _seconds(pd.to_datetime(cells, utc=True))
+        return Times(_seconds(pd.to_datetime(cells, utc=True)), are_dates=True)
     codes, texts = distinct_texts(cells)
     dates = pd.Series([None if text.lower() in NOTHING else text.upper() for text in texts], dtype=object)
-    if not stated_format and _NUMBER.fullmatch(next(iter(dates.dropna()), "0")):
-        return _in_one_unit(numbers(cells, place), place)
+    first = next(iter(dates.dropna()), "0")
+    if (
+        stated_format
+        and not _fits(first, stated_format)
+        and (_ISO.match(first) or re.fullmatch(r"\d{9,}", first))
+    ):
+        stated_format = None
+    if not stated_format and _NUMBER.fullmatch(first):
+        return Times(_in_one_unit(numbers(cells, place), place))
     if not stated_format:
         dates = dates.str.replace(_NAMED_OFFSET, _plain_offset, regex=True)
 
@@ -74,20 +113,50 @@ def as_numbers(cells: pd.Series, stated_format: str | None, place: str) -> pd.Se
 
     # pandas would give these today's date.
     if len(undated := np.flatnonzero(dates.str.fullmatch(rf"{_CLOCK.pattern}.{{0,6}}|\D+", na=False))):
-        raise refusal(undated[0], "is not a time with a date.")
-    formats = [_stated(stated_format)] if stated_format else _formats(dates.dropna(), refusal)
-    readings = [pd.to_datetime(dates, errors="coerce", utc=True, **how) for how in formats]
+        raise refusal(undated[0], f"is not a time with a date. {_OTHER_COLUMN}")
+    if (
+        (zone := _NAMED_ZONE.search(first))
+        and "%Z" not in (stated_format or "")
+        and zone[1] not in (stated_format or "")
+    ):
+        raise refusal(
+            int(dates.first_valid_index()),
+            f"is in the zone {zone[1]}, and such names mean different times in different places. "
+            "Write its offset instead, as in -08:00, or leave it out.",
+        )
+    formats: list[dict[str, object]] = (
+        [{"format": stated_format}] if stated_format else _formats(dates.dropna(), refusal)
+    )
+    readings = [_reading(dates, how) for how in formats]
     misses = [np.flatnonzero(~(reading.dt.year > 1700) & dates.notna()) for reading in readings]
     whole = [reading for reading, missed in zip(readings, misses, strict=True) if not len(missed)]
     if not whole:
         raise refusal(min(misses, key=len)[0], f"is not a time like the others. {_STATE_THE_FORMAT}")
+    if day_first is not None:
+        whole = [reading for reading in whole if _is_day_first(dates, reading) == day_first] or whole
     if len(differing := np.flatnonzero((whole[0] != whole[-1]) & dates.notna())):
         raise refusal(differing[0], f"could have the day, the month or the year first. {_STATE_THE_FORMAT}")
-    return _seconds(pd.Series(whole[0].array.take(codes), cells.index))
+    return Times(
+        _seconds(pd.Series(whole[0].array.take(codes), cells.index)), True, _is_day_first(dates, whole[0])
+    )
+
+
+def _reading(dates: pd.Series, how: Mapping[str, object]) -> pd.Series:
+    """Those with a zone are read apart, or pandas 2.2 would give a time that has none the zone of the one before."""
+    has_zone = dates.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[-+][\d:]+)$", na=False)
+    parts = [pd.to_datetime(part, errors="coerce", utc=True, **how) for _, part in dates.groupby(has_zone)]
+    return pd.to_datetime(pd.concat(parts).sort_index(), utc=True)
+
+
+def _is_day_first(dates: pd.Series, reading: pd.Series) -> bool | None:
+    some = dates.dropna().iloc[:: -(-len(dates) // 1000)]
+    leading = some.str.extract(f"^{_DAY_AND_MONTH.pattern}")[0].astype(float)
+    is_day, is_month = ((leading == part[some.index]).all() for part in (reading.dt.day, reading.dt.month))
+    return bool(is_day) if is_day != is_month else None
 
 
 def with_clock(dates: pd.Series, clocks: pd.Series, place: str) -> pd.Series:
-    """The dates, as `as_numbers` gives them, moved on by the time of day."""
+    """The dates, as `read_times` gives them, moved on by the time of day."""
     codes, texts = distinct_texts(clocks)
     seconds = np.zeros(len(texts))
     for code, text in enumerate(texts):
@@ -119,18 +188,17 @@ def _in_one_unit(times: pd.Series, place: str) -> pd.Series:
     return times
 
 
-def _stated(stated: str) -> dict[str, object]:
+def _fits(text: str, stated_format: str) -> bool:
     try:
-        pd.to_datetime(["0"], format=stated, errors="coerce")
+        return bool(pd.to_datetime([text], format=stated_format, errors="coerce", utc=True).notna()[0])
     except ValueError as error:
         raise UserError(f"time_format is no format of a date: {error}.") from error
-    return {"format": stated}
 
 
 def _formats(dates: pd.Series, refusal: Callable[[int, str], UserError]) -> list[dict[str, object]]:
     """The ways to read these dates, as arguments of `to_datetime`."""
     first = dates.iloc[0]
-    if re.match(r"\d{4}-\d\d-\d\d($|[ T][\d:.]+ ?(Z|[-+][\d:]+)?$)", first):
+    if _ISO.match(first):
         return [{"format": "ISO8601"}]
     parts = dates.str.extract(f"^{_DAY_AND_MONTH.pattern}").astype(float)
     day_first, month_first = (parts.index[parts[column] > 12] for column in (0, 1))

@@ -1,7 +1,7 @@
 """A column of cells as ids or numbers. `place` is the start of a message, up to the line number."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,9 @@ from torch import Tensor
 from recbole_conf.config.errors import UserError, suggest
 
 NOTHING = ("", "na", "n/a", "nan", "null", "none")
+UNREADABLE = "\ufdd0"  # stands for bytes that are not of the file's encoding. Unicode gives it to no letter
 _TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
+_KIND_WEIGHTS: dict[float | str, float] = {"hit": 1, "hide": -1}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,(\d{1,2}|\d{4,})")  # 1,234 could be either
 
 
@@ -38,12 +40,23 @@ def distinct_texts(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     return codes, [*map(_text, values), ""]
 
 
+def require_readable(texts: Sequence[str]) -> None:
+    if UNREADABLE in "".join(texts):
+        shown = next(text for text in texts if UNREADABLE in text).replace(UNREADABLE, "?")
+        raise UserError(
+            f"'{shown[:80]}' has bytes that are no text in the encoding that was taken, by default UTF-8. "
+            "Save the file as UTF-8, or name its encoding: --encoding=cp1252 for Western text from Windows, or "
+            "--encoding=cp1250 for Central European."
+        )
+
+
 def _series(values: np.ndarray, like: pd.Series) -> pd.Series:
     return pd.Series(values, like.index, values.dtype)
 
 
 def _distinct_tokens(cells: pd.Series, to_remove: re.Pattern[str] | None) -> tuple[np.ndarray, list[str]]:
     codes, texts = distinct_texts(cells)
+    require_readable(texts)
     return codes, [to_remove.sub("", text) for text in texts] if to_remove else texts
 
 
@@ -85,9 +98,10 @@ def numbers(cells: pd.Series, place: str) -> pd.Series:
 
 
 def kind_weights(cells: pd.Series, kinds: Mapping[str, float | str], place: str) -> pd.Series:
-    """1 for a kind of event that is a hit, and else its weight. Letter case does not matter."""
-    weights = {kind.casefold(): 1.0 if weight == "hit" else float(weight) for kind, weight in kinds.items()}
+    """1 for a hit, -1 for a kind that hides its item, and else its weight. Letter case does not matter."""
+    weights = {kind.casefold(): float(_KIND_WEIGHTS.get(weight, weight)) for kind, weight in kinds.items()}
     codes, texts = distinct_texts(cells)
+    require_readable(texts)
     found = np.array([weights.get(text.casefold(), np.nan) for text in texts])[codes]
     if np.isnan(found).any():
         first = np.isnan(found).argmax()
@@ -98,8 +112,14 @@ def kind_weights(cells: pd.Series, kinds: Mapping[str, float | str], place: str)
     return _series(found, cells)
 
 
+def as_likes(ratings: pd.Series) -> pd.Series:
+    """-1 for a negative rating, and 1 for any other."""
+    return np.sign(ratings).replace(0, 1)
+
+
 def sequences(cells: pd.Series, kind: str, separator: str, place: str) -> pd.Series:
     codes, texts = distinct_texts(cells)
+    require_readable(texts)
     lines, lists = cells.index[np.unique(codes, return_index=True)[1]], np.empty(len(texts), object)
     for code, text in enumerate(texts):
         lists[code] = parts = np.array([part for part in text.split(separator) if part], object)

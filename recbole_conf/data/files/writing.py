@@ -1,6 +1,7 @@
 """Tables and numbers as text, and writing a file so that it appears whole or not at all."""
 
 import csv
+import glob
 import hashlib
 import io
 import json
@@ -14,6 +15,7 @@ from typing import IO
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
@@ -91,7 +93,7 @@ def significant(value: float, digits: int) -> str:
 
 
 class WriteError(UserError):
-    """The disk refused. Unlike after a mistake in the settings, the same run can go on later."""
+    """The disk refused."""
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -118,6 +120,7 @@ def replacing(path: Path, mode: int | None = None, in_place: bool = False) -> It
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(path)
         partial.touch(0o666 if mode is None else 0o600)
         mode = partial.stat().st_mode if mode is None else mode
         yield partial
@@ -130,6 +133,15 @@ def replacing(path: Path, mode: int | None = None, in_place: bool = False) -> It
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _remove_abandoned(path: Path) -> None:
+    """What killed processes had begun to write for it."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        process = partial.suffixes[-2][1:]
+        if process.isdecimal() and len(process) < 10 and not psutil.pid_exists(int(process)):
+            with suppress(OSError):
+                partial.unlink()
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from scipy import linalg, sparse
 from torch import Tensor
 
 from recbole_conf.config.errors import UserError
-from recbole_conf.data.events import Events, Queries
+from recbole_conf.data.events import Events, Queries, are_dislikes
 
 _ROWS_AT_ONCE = 256
 
@@ -16,7 +16,7 @@ def liked_entries(queries: Queries, everyone: Events) -> tuple[np.ndarray, np.nd
     rows, positions = queries.history.entries()
     if not everyone.has_dislikes or queries.history.ratings is None:
         return rows, positions
-    is_liked = ~(queries.history.ratings[positions] < 1)
+    is_liked = ~are_dislikes(queries.history.ratings[positions], everyone.are_weights)
     return rows[is_liked], positions[is_liked]
 
 

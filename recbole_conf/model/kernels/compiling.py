@@ -1,6 +1,7 @@
 """Compiling kernels with numba."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable
 from functools import wraps
@@ -23,6 +24,10 @@ FAST_SUMS = {"reassoc", "contract", "arcp", "nsz"}
 _CACHE_LINE = 64  # bytes
 _OWNER: dict[str, int] = {}  # the process that started the threads
 _ONE_AT_A_TIME = threading.Lock()  # not every pool that numba may choose can be entered twice
+
+# On macOS, numba's OpenMP beside torch's own copy is reported to crash. NUMBA_THREADING_LAYER still has the say.
+if sys.platform == "darwin" and "NUMBA_THREADING_LAYER" not in os.environ:
+    numba.config.THREADING_LAYER = "workqueue"  # type: ignore[attr-defined]
 
 
 def kernel(

@@ -130,8 +130,13 @@ class FEARec(fearec.FEARec):
         lengths = np.minimum(np.arange(len(items)) - sequences.starts[sequences.events.users], width)
         targets = np.flatnonzero(lengths)
         rows_by_item = pd.Series(targets).groupby(items[targets]).indices
-        self.same_item_index = {item: targets[rows] for item, rows in rows_by_item.items()}
         prefixes = _Prefixes(torch.tensor(items), torch.tensor(lengths), width)
+
+        def unless_all_alike(rows: np.ndarray) -> np.ndarray:
+            """Among several equal sequences, RecBole 1.2.0 would look for a different one for ever."""
+            return rows[:1] if all(torch.equal(prefixes[row], prefixes[rows[0]]) for row in rows) else rows
+
+        self.same_item_index = {item: unless_all_alike(targets[rows]) for item, rows in rows_by_item.items()}
         self.dataset = SimpleNamespace(
             inter_feat={self.ITEM_SEQ: prefixes, self.ITEM_SEQ_LEN: prefixes.lengths}
         )
@@ -216,6 +221,12 @@ def _preloaded(config: Config, dataset: Dataset, size_key: str, *suffixes: str) 
 class GRU4RecKG(gru4reckg.GRU4RecKG):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, _preloaded(config, dataset, "embedding_size", "ent"))
+        self.dropout_prob = config["dropout_prob"]
+
+    def train(self, mode: bool = True) -> "GRU4RecKG":
+        """RecBole 1.2.0 makes its dropout anew in each pass, from this share, and so never turns it off."""
+        self.dropout = self.dropout_prob if mode else 0.0
+        return super().train(mode)
 
 
 class KSR(ksr.KSR):

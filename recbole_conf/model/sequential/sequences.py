@@ -41,7 +41,7 @@ class Sequences:
     @classmethod
     def of_queries(cls, queries: Queries, n_items: int, drops_dislikes: bool) -> "Sequences":
         events = Events.of_queries(queries, n_items)
-        return cls.of(events.take(~(np.asarray(events.ratings) < 1)) if drops_dislikes else events)
+        return cls.of(events.without_dislikes() if drops_dislikes else events)
 
     def windows(self, users: np.ndarray, ends: np.ndarray, most: int, width: int | None = None) -> "Windows":
         """For each user, up to `most` events that come just before their position in `ends`."""

@@ -237,7 +237,11 @@ class ModelSpec:
             f"key_{key}": (kind, Field(alias=key)) for key, kind in types.items() if key not in taken
         }
         bases = tuple(section for section in declared if section is not Section)
-        return create_model(f"{self.name}Settings", __base__=bases or Section, **fields)
+        section = create_model(f"{self.name}Settings", __base__=bases or Section, **fields)
+        section.model_rebuild(
+            force=True
+        )  # pydantic 2.11 cannot send one that is yet to be built to a cluster
+        return section
 
 
 def imported(source: str | type) -> Any:

@@ -74,7 +74,7 @@ class ScoreTable:
 
 def scored_pairs(rows: pd.DataFrame, names: Catalogues) -> ScoredPairs:
     """Those of known users and items, from a frame with ids as text."""
-    events = names.known_events(names.respelt(rows), "user_id", "item_id", "score")
+    events = names.known_events(names.matched(rows, "the scores"), "user_id", "item_id", "score")
     scored = pd.DataFrame({"user": events.users, "item": events.items, "score": events.ratings})
     if len(events.pairs) < len(events):
         scored = scored.drop_duplicates()

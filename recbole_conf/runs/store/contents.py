@@ -1,6 +1,7 @@
 """The files that a run needs in order to be opened, as plain values."""
 
 import json
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,9 +34,10 @@ class Contents:
         tensors.write(path / DATA, self.data)
         write_json(path / CURVES, self.curves)
         checksums = {name: digest(path / name) for name in (MODEL, DATA, CURVES)}
-        write_json(
-            path / RESULT, result := self.result | RunResult(format_version=FORMAT_VERSION, sha256=checksums)
-        )
+        # A run comes after the one that it was made from, whatever the clocks say.
+        finished = max(time.time(), self.result.get("finished", 0) + 0.001)
+        result = self.result | RunResult(finished=finished, format_version=FORMAT_VERSION, sha256=checksums)
+        write_json(path / RESULT, result)
         return result
 
 

@@ -3,14 +3,15 @@
 import itertools
 import re
 import shutil
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from recbole_conf.config.errors import ClusterError, UserError
+from recbole_conf.config.errors import UserError
 from recbole_conf.config.sections import Settings
 from recbole_conf.data.files.writing import WriteError, write_file
 
@@ -40,10 +41,13 @@ def check_free(output_dir: str | None) -> None:
 
 
 @contextmanager
-def claim(settings: Settings, fingerprint: str, last_file: str | None = None) -> Iterator[Path]:
+def claim(
+    settings: Settings, fingerprint: str, private_as: Sequence[Path] = (), last_file: str | None = None
+) -> Iterator[Path]:
     """The run's folder, which no other run can enter meanwhile. `fingerprint` stands for its settings and data.
 
-    The folder counts as finished once it has `last_file`, by default the result.
+    The folder counts as finished once it has `last_file`, by default the result. It is no more readable than the files
+    and folders `private_as`.
     """
     stated = settings.run.output_dir
     try:
@@ -51,6 +55,7 @@ def claim(settings: Settings, fingerprint: str, last_file: str | None = None) ->
         path = Path(stated).expanduser() if stated else _default_folder(settings, fingerprint)
         is_new = not (stated and path.exists())
         path.mkdir(parents=True, exist_ok=True)
+        _keep_private(path, private_as)
         (path / _UNFINISHED).touch()
         lock = FileLock(path / _LOCK)
         lock.acquire(blocking=False)
@@ -68,12 +73,7 @@ def claim(settings: Settings, fingerprint: str, last_file: str | None = None) ->
         for stale in (*path.glob(".*.partial"), *(path / name for name in _OPTIONAL_FILES)):
             stale.unlink(missing_ok=True)
         write_file(path / _UNFINISHED, fingerprint.encode())
-        try:
-            yield path
-        except UserError as error:
-            if not isinstance(error, WriteError | ClusterError):  # it would only fail again
-                _drop_checkpoints(path)
-            raise
+        yield path
     finally:
         if (path / (last_file or RESULT)).exists():
             _drop_checkpoints(path)
@@ -87,7 +87,7 @@ def claim(settings: Settings, fingerprint: str, last_file: str | None = None) ->
 
 
 @contextmanager
-def appearing_whole(target: Path) -> Iterator[Path]:
+def appearing_whole(target: Path, private_as: Sequence[Path]) -> Iterator[Path]:
     """Where to write a run so that `target` appears whole or not at all. What a killed attempt left is replaced."""
     target = target.resolve()
     partial = target.with_name(f".{target.name}.partial")
@@ -97,6 +97,7 @@ def appearing_whole(target: Path) -> Iterator[Path]:
             check_free(str(target))
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
+            _keep_private(partial, [*private_as, target])
             try:
                 yield partial
                 if target.exists():
@@ -109,6 +110,18 @@ def appearing_whole(target: Path) -> Iterator[Path]:
         raise UserError(f"Another run is writing to {target}. Choose another output_dir.") from None
     except OSError as error:
         raise WriteError(f"Cannot write {target}: {error.strerror}.") from error
+
+
+def _keep_private(path: Path, sources: Sequence[Path]) -> None:
+    """Shut out of the folder whoever cannot read one of the sources."""
+    own = path.stat()
+    mode = stat.S_IMODE(own.st_mode)
+    for source in (one.stat() for one in sources if one.is_file() or one.is_dir()):
+        if not source.st_mode & stat.S_IROTH:
+            is_of_group = source.st_mode & stat.S_IRGRP and source.st_gid == own.st_gid
+            mode &= ~(stat.S_IRWXO | (0 if is_of_group else stat.S_IRWXG))
+    if mode != stat.S_IMODE(own.st_mode):
+        path.chmod(mode)
 
 
 def _drop_checkpoints(path: Path) -> None:

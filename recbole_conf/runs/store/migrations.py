@@ -35,6 +35,7 @@ _LATER_SETTINGS |= {
     "min_test_rows": None,
 }
 _LATER_SETTINGS |= {"windows": None, "visit_length": None, "heavy_users": 0}
+_LATER_SETTINGS |= {"day_first": None, "guests": [], "signed_ratings": False}
 
 
 def migrated(contents: Contents) -> Contents:
@@ -83,7 +84,10 @@ def _to_format_3(old: Contents) -> Contents:
     else:
         task = "next" if old.data["is_of_next_items"] else "held_out"
     kept = {key: model[key] for key in ("own_class", "model", "scale")}
-    return replace(old, curves=_curves(old.curves), model=kept | {"task": task, "calibration": calibration})
+    # Such a run took events of all kinds for hits, and so must its updates.
+    settings = {**old.settings, "KIND_FIELD": old.settings["event_kinds"] and old.settings["KIND_FIELD"]}
+    model = kept | {"task": task, "calibration": calibration}
+    return replace(old, curves=_curves(old.curves), settings=settings, model=model)
 
 
 def _curves(old: State) -> Curves:
