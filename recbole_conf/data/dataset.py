@@ -24,7 +24,7 @@ from recbole_conf.config.types import Interval, Several, Text
 from recbole_conf.data.catalogue import Catalogue, Catalogues
 from recbole_conf.data.events import Events
 from recbole_conf.data.files.grid import FileForm
-from recbole_conf.data.files.meaning import require_one_kind, without_guests
+from recbole_conf.data.files.meaning import require_one_kind, require_times_of_events, without_guests
 from recbole_conf.data.files.table import Table, whole_file
 from recbole_conf.data.locate import Location
 from recbole_conf.data.pairs import are_repeated
@@ -247,6 +247,7 @@ class Dataset(StockDataset):
                 frame = without_guests(frame, self.uid_field, table)
             if not self.location.is_named:
                 require_one_kind(table)
+                require_times_of_events(frame, table)
         if kind == "inter" and frame.empty and not self.has_rows:
             raise UserError(f"{table.name} has no rows to read.")
         self.has_rows = True  # a later part of a ready-made split may be empty

@@ -65,7 +65,10 @@ class Reader:
             raise UserError(
                 "This run weighs the kinds of event, and so must its later events. Leave out event_kinds."
             )
-        return FileForm.of({**self.recommender.settings.flat(), **_USUAL_FORM, **with_all_kinds(self.form)})
+        own = self.recommender.settings.flat()
+        if self.task.history.times is not None and not self.task.own_clock:
+            own["time_unit"] = "days"  # so that no number is taken for a date
+        return FileForm.of({**own, **_USUAL_FORM, **with_all_kinds(self.form)})
 
     def events(self, source: TableSource) -> tuple[pd.DataFrame, str]:
         """The rows under the usual column names, with `passes` where `val_interval` keeps one; and the table's name."""
@@ -113,7 +116,7 @@ class Reader:
         """A time in another unit, or with a mistyped year, would make all the user's other events look ancient."""
         if not (clock := self.task.own_clock) or (seconds := self.task.in_seconds(times)) is None:
             return
-        first, last, _ = clock
+        first, last = clock.first, clock.last
         reach = max(last - first, _NEAR)
         if len(far := seconds[(seconds < first - reach) | (seconds > last + reach)]):
             raise UserError(

@@ -27,7 +27,7 @@ from recbole_conf.data.pairs import PairSet
 from recbole_conf.task import features
 from recbole_conf.task.features import ItemFeatures
 from recbole_conf.task.folds import Fold
-from recbole_conf.task.overlap import are_dates_alone, are_known, resolution_of
+from recbole_conf.task.overlap import Clock, are_coarse, are_known
 from recbole_conf.task.plan import HistoryUse, Plan
 from recbole_conf.task.split import Split
 
@@ -281,25 +281,25 @@ class Task(ABC):
         return in_seconds(times.astype(float), self.settings.data.time_unit)
 
     @cached_property
-    def own_clock(self) -> tuple[float, float, int] | None:
-        """The first and the last second of the run's events, and their resolution; None if they are not dated."""
+    def own_clock(self) -> Clock | None:
+        """None if the run's events are not dated."""
         times = np.concatenate(
             [[], *(part.times for part in self.split.parts.values() if part.times is not None)]
         )
         own = self.in_seconds(times[~np.isnan(times)]) if not np.isnan(times).all() else None
-        return None if own is None else (float(own.min()), float(own.max()), resolution_of(own))
+        return None if own is None else Clock.of(own)
 
     def new_among(self, given: Events, earlier: Events, name: str) -> Events:
         """Those of the given events that are not among their users' `earlier` ones, nor were sent twice."""
         clock, none = self.own_clock, earlier.take(np.zeros(0, int))
         if not (clock and len(given)) or (seconds := self.in_seconds(np.asarray(given.times))) is None:
             return self.without_repeats(given.not_in(earlier, self.has_events_alike), earlier)
-        if not (self.has_events_alike or are_dates_alone(seconds)):  # where two alike are a true repeat
+        if not (self.has_events_alike or are_coarse(seconds)):  # where two alike are a true repeat
             given = given.not_in(none)
             seconds = self.in_seconds(np.asarray(given.times))
         own = replace(earlier, times=self.in_seconds(np.asarray(earlier.times))) if len(earlier) else earlier
         if own.times is not None:
-            given = given.take(~are_known(replace(given, times=seconds), own, clock[2], clock[1], name))
+            given = given.take(~are_known(replace(given, times=seconds), own, clock, name))
         return self.without_repeats(given, earlier)
 
     def without_repeats(self, later: Events, earlier: Events) -> Events:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from recbole_conf.config.errors import UserError
@@ -10,77 +12,105 @@ from recbole_conf.data.events import Events
 
 # All times here are whole milliseconds.
 _SECOND = 1000
-_DAY, _ZONE_STEP = DAY * _SECOND, 900 * _SECOND
-_RESOLUTIONS = (_DAY, 3600 * _SECOND, 60 * _SECOND, _SECOND, 1)
-_FURTHEST_SHIFT = 26 * 3600 * _SECOND  # between two zones
-_FEWEST_TWINS = 3
+_DAY, _HOUR, _ZONE_STEP = DAY * _SECOND, 3600 * _SECOND, 900 * _SECOND
+_RESOLUTIONS = (_DAY, _HOUR, 60 * _SECOND, _SECOND, 1)
+_FURTHEST_SHIFT = 26 * _HOUR  # between two zones
+_FEWEST_TWINS, _LATEST = 3, 10  # events
+_FEW = 0.05  # the share of times that may be finer than the others
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Of a run's events: the first and the last second, and the resolutions of all and of the latest ones."""
+
+    first: float
+    last: float
+    resolutions: tuple[int, int]
+
+    @classmethod
+    def of(cls, seconds: np.ndarray) -> Clock:
+        latest = np.partition(seconds, -min(len(seconds), _LATEST))[-_LATEST:]
+        return cls(
+            float(seconds.min()), float(seconds.max()), (resolution_of(seconds), resolution_of(latest))
+        )
 
 
 def resolution_of(seconds: np.ndarray) -> int:
-    """In milliseconds: whether these times are whole days, hours, minutes or seconds."""
+    """In milliseconds: whether nearly all these times are whole days, hours, minutes or seconds."""
     times = _milliseconds(seconds[~np.isnan(seconds)])
-    return next(step for step in _RESOLUTIONS if not (times % step).any())
+    return next(step for step in _RESOLUTIONS if np.count_nonzero(times % step) <= _FEW * len(times))
 
 
-def are_dates_alone(seconds: np.ndarray) -> bool:
-    return resolution_of(seconds) == _DAY
+def are_coarse(seconds: np.ndarray) -> bool:
+    """Whether they are whole hours or days, so that two equal events are a true repeat."""
+    return resolution_of(seconds) >= _HOUR
 
 
-def are_known(given: Events, own: Events, own_resolution: int, last: float, name: str) -> np.ndarray:
+def are_known(given: Events, own: Events, clock: Clock, name: str) -> np.ndarray:
     """For each given event, whether it is one of `own`. Each of those stands for one at most.
 
-    Both have their times in seconds, and `last` is that of the run's last event.
+    Both have their times in seconds.
 
     Raises:
         UserError: Many of the others look like the run's events on another clock.
     """
-    times, is_known = _milliseconds(np.asarray(given.times)), np.zeros(len(given), bool)
-    step, end = max(resolution_of(np.asarray(given.times)), own_resolution), round(last * _SECOND)
-    reach = _FURTHEST_SHIFT + step
-    own = own.take(np.asarray(own.times) * _SECOND >= times.min(initial=end + 2 * reach) - reach)
-    if not len(own) or times.min() > end + reach:
+    times, end = _milliseconds(np.asarray(given.times)), round(clock.last * _SECOND)
+    steps = sorted({max(resolution_of(np.asarray(given.times)), one) for one in clock.resolutions})
+    reach, is_known = _FURTHEST_SHIFT + steps[-1], np.zeros(len(given), bool)
+    own = own.take(np.asarray(own.times) * _SECOND >= times.min() - reach)
+    if not len(own):
         return is_known
     own_times, is_found = _milliseconds(np.asarray(own.times)), np.zeros(len(own), bool)
     both = Events.joined(given, own)
     kinds = _codes(both.users, both.items, np.nan_to_num(np.asarray(both.ratings), nan=-1e300))
     kinds, own_kinds = kinds[: len(given)], kinds[len(given) :]
 
-    is_in_time = times < end + own_resolution + 30 * _SECOND  # which rounding to minutes may add
-    for offset in (0, step // 2):  # cut off, and rounded
-        rows, own_rows = np.flatnonzero(is_in_time & ~is_known), np.flatnonzero(~is_found)
-        keys = _codes(
-            np.r_[kinds[rows], own_kinds[own_rows]],
-            (np.r_[times[rows], own_times[own_rows]] + offset) // step,
-        )
-        is_known[rows] = _are_matched(keys[: len(rows)], keys[len(rows) :])
-        is_found[own_rows] = _are_matched(keys[len(rows) :], keys[: len(rows)])
+    def matched(step: int, offset: int, before: int) -> tuple[np.ndarray, np.ndarray]:
+        """The given and the own events that are left, and pair off by the step that their times fall in."""
+        rows, own_rows = np.flatnonzero((times < before) & ~is_known), np.flatnonzero(~is_found)
+        moments = (np.r_[times[rows], own_times[own_rows]] + offset) // step
+        keys, own_keys = np.split(_codes(np.r_[kinds[rows], own_kinds[own_rows]], moments), [len(rows)])
+        return rows[_are_matched(keys, own_keys)], own_rows[_are_matched(own_keys, keys)]
+
+    before = end + clock.resolutions[1]
+    for step in steps:
+        found = matched(step, 0, before)  # as if the times were cut off
+        if len(matched(step, step // 2, before)[0]) > len(found[0]):
+            found = matched(
+                step, step // 2, before + step // 2
+            )  # rounding may carry the last ones past the end
+        is_known[found[0]], is_found[found[1]] = True, True
 
     shifts = _shifts(kinds[~is_known], times[~is_known], own_kinds[~is_found], own_times[~is_found])
-    if _are_shifted(times[~is_known] - end, shifts, step):
-        hours = np.median(shifts[np.abs(shifts) <= reach]) / 3600 / _SECOND
+    if (shift := _common_shift(times[~is_known] - end, shifts, steps[-1])) is not None:
         raise UserError(
-            f"Events of {name} look like ones that the run has, with times that differ by {hours:+.3g} hours, as in "
-            "another zone. They would count twice. Write the times as the run's data did; or, if they are other "
-            "events, send the run's own of those days with them."
+            f"Events of {name} look like ones that the run has, with times that differ by {shift / _HOUR:+.3g} hours, "
+            "as in another zone or with lost digits. They would count twice. Write the times as the run's data did; "
+            "or, if they are other events, send the run's own of those days with them."
         )
     return is_known
 
 
-def _are_shifted(since_end: np.ndarray, shifts: np.ndarray, step: int) -> bool:
-    """Whether most new events of the run's own time have a twin near by, or most just after it one a zone away."""
+def _common_shift(since_end: np.ndarray, shifts: np.ndarray, step: int) -> float | None:
+    """That which most new events of the run's own time share, or a zone's that most of those just after it do."""
 
     def are_most(is_twin: np.ndarray, among: np.ndarray) -> bool:
         return bool((is_twin & among).sum() >= max(_FEWEST_TWINS, among.sum() / 2))
 
-    is_near = np.abs(shifts) <= _FURTHEST_SHIFT + step
-    zones = np.round(shifts / _ZONE_STEP) * _ZONE_STEP
-    is_a_zone_later = (
-        is_near & (zones > 0) & (np.abs(shifts - np.where(is_near, zones, 0)) < step) & (step < _ZONE_STEP)
-    )
-    return are_most(is_near, since_end <= -step) or any(
-        are_most(is_a_zone_later & (zones == zone), since_end <= zone)
+    is_near, is_inside = np.abs(shifts) <= _FURTHEST_SHIFT + step, since_end <= -step
+    if (is_near & is_inside).any():
+        usual = float(np.median(shifts[is_near & is_inside]))
+        if are_most(np.abs(shifts - usual) <= max(step, _HOUR), is_inside):
+            return usual
+    # A whole day is no zone, but a standing order.
+    zones = np.round(np.where(is_near, shifts, 0) / _ZONE_STEP) * _ZONE_STEP
+    is_a_zone_later = (zones > 0) & (zones < _DAY) & (np.abs(shifts - zones) < step) & (step < _ZONE_STEP)
+    found = (
+        zone
         for zone in np.unique(zones[is_a_zone_later])
+        if are_most(is_a_zone_later & (zones == zone), since_end <= zone)
     )
+    return next(found, None)
 
 
 def _shifts(kinds: np.ndarray, times: np.ndarray, own_kinds: np.ndarray, own_times: np.ndarray) -> np.ndarray:

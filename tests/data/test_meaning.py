@@ -47,6 +47,7 @@ def with_the_suggested_flag(rows, capsys, command=QUICK, **writing):
         {"TRANSACTION_DT": DATES.dt.strftime("%m/%d/%Y %H:%M:%S")},
         {"purchased_at": LOG.timestamp},
         {"when": DATES},
+        {"date": LOG.timestamp / DAY + 25_569},
     ],
     ids=lambda columns: next(iter(columns)),
 )
@@ -68,6 +69,11 @@ def test_two_dated_columns_and_dates_in_place_of_ids_stop_the_run(capsys):
     )
 
 
+def test_a_date_of_each_user_is_not_taken_for_the_events_time(capsys):
+    log = LOG.drop(columns="timestamp").assign(last_login=DATES.groupby(LOG.user_id).transform("max"))
+    assert with_the_suggested_flag(log, capsys).result["event"]["kind"] == "held_out"
+
+
 def test_a_zone_is_named_and_a_time_without_one_is_in_utc():
     with pytest.raises(UserError, match="the zone PST"):
         rows_of(LOG.assign(timestamp=DATES.astype(str) + " PST"))
@@ -75,7 +81,7 @@ def test_a_zone_is_named_and_a_time_without_one_is_in_utc():
     assert sorted(rows_of(LOG.assign(timestamp=mixed)).timestamp) == sorted(LOG.timestamp)
 
 
-@pytest.mark.parametrize("marker", ["NA", "null", "-1"])
+@pytest.mark.parametrize("marker", ["NA", "null", "-1", "Guest User"])
 def test_a_guest_marker_is_no_user(capsys, marker):
     done = with_the_suggested_flag(LOG.assign(user_id=LOG.user_id.mask(LOG.index % 3 == 0, marker)), capsys)
     assert done.result["data"]["events"] == (LOG.index % 3 > 0).sum()

@@ -43,6 +43,7 @@ TIMES = {
     "an offset": lambda rows: dated(rows.assign(timestamp=rows.timestamp + 7200), "%Y-%m-%d %H:%M:%S+02:00"),
     "minutes": lambda rows: dated(rows, "%m/%d/%Y %H:%M"),
     "rounded": lambda rows: rows.assign(timestamp=(rows.timestamp + 30) // 60 * 60),
+    "nearest day": lambda rows: rows.assign(timestamp=(rows.timestamp + DAY // 2) // DAY * DAY),
     "dates": lambda rows: dated(rows, "%Y-%m-%d"),
     "east": lambda rows: rows.assign(timestamp=rows.timestamp + 7200),
     "west": lambda rows: dated(rows.assign(timestamp=rows.timestamp - 8 * 3600), "%Y-%m-%d %H:%M"),
@@ -50,7 +51,7 @@ TIMES = {
 }
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(33))
 def test_a_respelt_file_adds_the_same_events_or_is_refused(shop, seed):
     generator, spelling = np.random.default_rng(seed), list(TIMES)[seed % len(TIMES)]
     later = LOG[LOG.timestamp > START + generator.choice([0, 60, 70]) * DAY]
@@ -81,6 +82,29 @@ def test_a_short_overlap_in_another_zone_is_noticed(shop):
     later = LOG[LOG.timestamp > PAST.timestamp.max() - 4 * 3600]
     with pytest.raises(UserError, match="another zone"):
         shop.update(later.assign(timestamp=later.timestamp + 5 * 3600), "new")
+
+
+def test_a_precise_file_after_one_with_dates_alone_counts_once(shop):
+    later = LOG.drop(PAST.index)
+    days = (later.timestamp - START) // DAY
+    new = shop.update(dated(later[days < 75], "%Y-%m-%d"), "dates").update(
+        later[days.between(73, 76)], "precise"
+    )
+    assert new.result["updates"][1]["events"] == days.between(75, 76).sum()
+
+
+def test_standing_orders_and_late_repeats_are_new_events(run):
+    def orders(days):
+        return (
+            PAST.head(30)
+            .merge(pd.Series(days, name="day"), "cross")
+            .assign(timestamp=lambda rows: START + rows.pop("day") * DAY + rows.timestamp % DAY)
+            .drop(columns="day", errors="ignore")
+        )
+
+    old = run("MostBought", pd.concat([PAST, orders(range(60, 72))]), **SETTINGS)
+    late = PAST.tail(6).assign(timestamp=lambda rows: rows.timestamp - 3 * 3600 * np.arange(1, 7) - 7)
+    assert old.update(pd.concat([orders([72]), late]), "new").result["updates"][0]["events"] == 36
 
 
 def test_true_repeats_on_one_day_count_as_in_a_run(run):

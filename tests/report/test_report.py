@@ -93,7 +93,7 @@ def test_a_held_out_runs_page_agrees_with_its_tables(run):
     assert page.index(verdict["comparison"]) < page.index("<svg")
     assert verdict["conclusion"] in result_table(done.result, 4)
     assert (
-        "List 1" in page
+        "&lt;i&gt;i" in page
         and "&lt;i&gt;u" not in page
         and "<i>" not in page
         and not re.search(r'(src|href)="(?!#)', page)

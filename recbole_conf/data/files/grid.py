@@ -61,6 +61,7 @@ class FileForm:
     layout: str
     columns: Sequence[str] | None
     time_format: str | None
+    time_unit: str | None
     day_first: bool | None
     signed_ratings: bool | None
     guests: Sequence[str] | None

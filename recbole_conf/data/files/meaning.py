@@ -12,10 +12,6 @@ logger = logging.getLogger(__name__)
 
 _GUEST_MARKERS = {
     *NOTHING,
-    "guest",
-    "anonymous",
-    "anon",
-    "unknown",
     "undefined",
     "(not set)",
     "\\n",
@@ -44,6 +40,22 @@ def require_one_kind(table: Table) -> None:
         )
 
 
+def require_times_of_events(rows: pd.DataFrame, table: Table) -> None:
+    """Dates that were found by their values alone may be a user's or an item's, such as those of the last login."""
+    if (name := table.guessed_time) is None:
+        return
+    time = table.settings.TIME_FIELD
+    for field, whose in zip(table.ids, ("user", "item"), strict=True):
+        if (
+            rows[field].nunique() < len(rows) / 2
+            and rows.groupby(field, observed=True)[time].nunique().max() == 1
+        ):
+            raise UserError(
+                f"In {table.name}, '{name}' has one date for each {whose}, so it may not be the events' time. "
+                f'Add --TIME_FIELD=None to go without times, or --TIME_FIELD="{name}" if it is.'
+            )
+
+
 def without_guests(rows: pd.DataFrame, field: str, table: Table) -> pd.DataFrame:
     """`field` has the users. A marker such as NA, with far more rows than any user, is refused unless it is named."""
     if (guests := table.settings.guests) is not None:
@@ -51,7 +63,8 @@ def without_guests(rows: pd.DataFrame, field: str, table: Table) -> pd.DataFrame
             logger.warning("Left out %d rows of %s, which are of guests.", is_guest.sum(), table.name)
         return rows[~is_guest] if is_guest.any() else rows
     counts = rows[field].value_counts().head(len(_GUEST_MARKERS) + 1)
-    is_marker = counts.index.astype(str).str.lower().isin(_GUEST_MARKERS)
+    ids = counts.index.astype(str).str.lower()
+    is_marker = ids.isin(_GUEST_MARKERS) | ids.str.match("guest|anon|unknown")
     if is_marker.all():  # there is no user to compare with
         return rows
     if len(busy := counts[is_marker & (counts > max(2 * counts[~is_marker].max(), _FEWEST_GUEST_ROWS))]):

@@ -56,6 +56,7 @@ class Table:
         rating, time = settings.RATING_FIELD, settings.TIME_FIELD
         fields = list(dict.fromkeys([*ids, *((rating, time) if wanted is None else wanted)]))
         fields = [field for field in fields if field in ids or field not in unwanted]
+        self.guessed_time: str | None = None  # the column, if only its values show it to hold the times
         self.places, self.clock = self._locate(fields, sample)
         self.has_dates = False  # this and the next as `read` finds them
         self.day_first: bool | None = None
@@ -127,6 +128,8 @@ class Table:
             read = times.read_times(
                 frame[field], self.place, self.settings.time_format, self.settings.day_first
             )
+            if not (self.is_atomic or self.settings.time_unit):
+                read = times.from_sheet_days(read)
             frame[field], self.has_dates, self.day_first = read
         if times.OF_DAY in frame:
             frame[field] = times.with_clock(frame[field], frame.pop(times.OF_DAY), self.place)
@@ -163,12 +166,9 @@ class Table:
                     "KIND_FIELD names it."
                 )
             places[rating] = of_kinds
-        if time in fields and time not in places and not self.is_atomic:
-            places |= (
-                dict.fromkeys([time], found)
-                if (found := self._dated_column(places, sample)) is not None
-                else {}
-            )
+        is_time_missing = time in fields and time not in places and not self.is_atomic
+        if is_time_missing and (found := self._dated_column(places, sample)) is not None:
+            places[time], self.guessed_time = found, self.names[found]
         needs_clock = len(clocks) == 1 and time in places and times.are_bare_dates(sample[places[time]])
         return places, clocks[0] if needs_clock else None
 

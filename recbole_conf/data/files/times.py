@@ -12,10 +12,12 @@ from pandas.api import types
 from pandas.tseries.api import guess_datetime_format
 
 from recbole_conf.config.errors import UserError
+from recbole_conf.config.types import DAY
 from recbole_conf.data.clock import PLAINLY_DATED, in_seconds
 from recbole_conf.data.files.values import NOTHING, distinct_texts, numbers
 
 OF_DAY = "time of day"  # the name of that column until it is added to the date
+_SHEET_1970, _SHEET_DAYS = 25_569, (32_874, 54_789)  # the days from 1990 to 2050
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-]\d")
@@ -139,6 +141,16 @@ def read_times(
     return Times(
         _seconds(pd.Series(whole[0].array.take(codes), cells.index)), True, _is_day_first(dates, whole[0])
     )
+
+
+def from_sheet_days(found: Times) -> Times:
+    """Numbers such as 45322.4, as which a spreadsheet shows dates that have lost their format. Others stay."""
+    days = found.numbers.dropna()
+    if found.are_dates or days.empty or not days.between(*_SHEET_DAYS).all():
+        return found
+    if (days % 1 == 0).all() and days.nunique() > len(days) / 2:  # a running number
+        return found
+    return Times(_whole_if_possible(((found.numbers - _SHEET_1970) * DAY).round()), are_dates=True)
 
 
 def _reading(dates: pd.Series, how: Mapping[str, object]) -> pd.Series:
