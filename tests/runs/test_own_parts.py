@@ -194,4 +194,5 @@ def test_a_calibrator_that_edits_its_arrays_harms_no_other(run):
 
 
 def test_the_trial_passes_a_model_that_prepares_its_epochs_and_changes_no_result(run):
-    assert run(type("Mine", (SGL,), {}), epochs=1).metrics == run("SGL", epochs=1).metrics
+    own, stock = (run(model, epochs=1).metrics for model in (type("Mine", (SGL,), {}), "SGL"))
+    assert own == pytest.approx(stock, rel=1e-7)

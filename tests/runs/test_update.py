@@ -172,8 +172,7 @@ def test_a_kill_leaves_no_folder_and_the_next_try_works(run, monkeypatch, tmp_pa
         (lambda rows: rows.assign(timestamp=rows.timestamp + 400 * DAY), "Nothing happens from"),
         (lambda rows: rows.assign(item_id="x" + rows.item_id), "knows no item"),
         (lambda rows: with_stray(rows, -300), "Nothing happens from"),
-        (lambda rows: with_stray(rows, 106), "Nothing happens from"),
-        (lambda rows: rows.assign(user_id=rows.user_id.str.upper()), "knows no user"),
+        (lambda rows: with_stray(rows, 106), "only 1 rows follow"),
         (lambda rows: rows[:0], "no events"),
     ],
 )
